@@ -1,0 +1,38 @@
+ACLOCAL_AMFLAGS = -I m4
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-tests
+
+AM_CPPFLAGS = -I$(srcdir)/src -DFMT_HEADER_ONLY -DMPICH_SKIP_MPICXX \
+	$(MPI_CFLAGS) $(HWLOC_CFLAGS) $(CUDA_CFLAGS)
+AM_CXXFLAGS = -Wall -Wextra -Wshadow -Wno-missing-field-initializers -pthread
+NVCCFLAGS = -std=c++20 -O3 -I$(srcdir)/src
+if WERROR
+AM_CXXFLAGS += -Werror
+NVCCFLAGS += -Werror all-warnings
+endif
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+noinst_DATA =
+TESTS =
+CLEANFILES =
+EXTRA_DIST =
+
+SUFFIXES = .cu .fatbin .ptx
+.cu.fatbin:
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) $(NVCC_ARCH_FLAGS) -fatbin -o $@ $<
+.cu.ptx:
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) -ptx -o $@ $<
+
+include src/library.am
+include src/tools/tools.am
+
+if WITH_TESTS
+include tests/sim/sim.am
+include tests/gpu/gpu.am
+include tests/unit/unit.am
+include tests/mpi/mpi.am
+endif

@@ -1,0 +1,41 @@
+AC_PREREQ([2.69])
+AC_INIT([pmpiaccel], [0.1.0])
+AC_CONFIG_SRCDIR([wrappers/calls.def])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar dist-xz no-dist-gzip -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AS
+AM_PROG_AR
+AC_PROG_LN_S
+LT_INIT([disable-static])
+AC_LANG([C++])
+AX_CXX_COMPILE_STDCXX([20], [noext], [mandatory])
+PKG_PROG_PKG_CONFIG
+
+PMPIACCEL_PACKAGE([MPI], [mpich], [libmpich-dev])
+PMPIACCEL_PACKAGE([HWLOC], [hwloc >= 2.1], [libhwloc-dev])
+PMPIACCEL_HEADER([fmt/format.h], [libfmt-dev])
+PMPIACCEL_HEADER([nlohmann/json.hpp], [nlohmann-json3-dev])
+PMPIACCEL_HEADER([CLI/CLI.hpp], [libcli11-dev])
+PMPIACCEL_CUDA
+
+AC_ARG_ENABLE([tests],
+  [AS_HELP_STRING([--enable-tests], [build the simulator, the demo and the tests])])
+AS_IF([test "x$enable_tests" = xyes], [
+  PMPIACCEL_PACKAGE([CRITERION], [criterion], [libcriterion-dev])
+  PMPIACCEL_HEADER([rapidcheck.h], [librapidcheck-dev])
+  PMPIACCEL_HEADER([boost/context/fiber.hpp], [libboost-context-dev])
+  AC_PATH_PROGS([MPIEXEC], [mpiexec.mpich mpiexec])
+  AS_IF([test -z "$MPIEXEC"], [AC_MSG_ERROR([mpiexec is missing (Debian package mpich)])])
+])
+AM_CONDITIONAL([WITH_TESTS], [test "x$enable_tests" = xyes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AM_CONDITIONAL([WERROR], [test "x$enable_werror" = xyes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
