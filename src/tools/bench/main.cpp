@@ -1,0 +1,82 @@
+// pmpiaccel-bench: a plain MPI program that times calls on host and GPU buffers.
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <exception>
+
+#include "tools/bench/caller.h"
+#include "tools/bench/gpu.h"
+#include "tools/bench/job.h"
+#include "tools/bench/measure.h"
+#include "tools/bench/options.h"
+#include "tools/bench/output.h"
+
+namespace bench {
+namespace {
+
+void complain(const std::exception& error) {
+  std::fprintf(stderr, "pmpiaccel-bench: %s\n", error.what());
+}
+
+std::vector<std::unique_ptr<Caller>> make_callers(const Job& job, const Options& options) {
+  std::vector<std::unique_ptr<Caller>> callers;
+  if (options.via == Via::kNccl)
+    callers.push_back(call_nccl(job));
+  else
+    callers.push_back(options.via == Via::kStaging ? stage_by_hand() : call_mpi());
+  if (options.against_pmpi) callers.push_back(call_pmpi());
+  return callers;
+}
+
+// A missing GPU is the commonest error, so it ends the job in good order, with one message.
+void require_gpu(const Job& job) {
+  std::string trouble = "no usable GPU on another rank";
+  bool missing = false;
+  try {
+    gpu_names();
+  } catch (const std::runtime_error& error) {
+    trouble = error.what();
+    missing = true;
+  }
+  if (job.largest(missing ? 1 : 0) > 0) throw Stop(kFailed, trouble);
+}
+
+void run(const Job& job, const Options& options) {
+  if (options.list_gpus || needs_cuda(options)) require_gpu(job);
+  if (options.list_gpus) throw Stop(0, fmt::format("{}\n", fmt::join(gpu_names(), "\n")));
+
+  std::vector<Shape> shapes;
+  for (const Call call : options.calls)
+    for (const std::size_t size : options.sizes)
+      shapes.emplace_back(call, options.element, size, job.rank(), job.ranks());
+
+  static FixedRooms static_rooms;
+  FixedRooms stack_rooms;
+  FixedRooms& rooms = options.memory == Memory::kStack ? stack_rooms : static_rooms;
+
+  const GpusInUse gpus = needs_cuda(options) ? use_gpu(job) : GpusInUse{};
+  const auto callers = make_callers(job, options);
+  const Output output(job, options, gpus);
+  for (const Shape& shape : shapes)
+    output.add(shape, measure_calls(job, options, shape, callers, rooms));
+  if (options.pointer_query)
+    output.add_pointer_query(measure_pointer_query(job, options, rooms.send));
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  const bench::Job job(argc, argv);
+  try {
+    bench::run(job, bench::parse_options(argc, argv));
+  } catch (const bench::Stop& stop) {
+    if (job.rank() == 0 && stop.status == 0) std::fputs(stop.what(), stdout);
+    if (job.rank() == 0 && stop.status != 0) bench::complain(stop);
+    return stop.status;
+  } catch (const std::exception& error) {
+    bench::complain(error);
+    MPI_Abort(MPI_COMM_WORLD, bench::kFailed);
+  }
+  return 0;
+}

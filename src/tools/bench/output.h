@@ -1,0 +1,34 @@
+// Prints figures on rank 0, each as soon as it is known, so that a run cut short keeps the rest.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/bench/gpu.h"
+#include "tools/bench/job.h"
+#include "tools/bench/measure.h"
+#include "tools/bench/options.h"
+
+namespace bench {
+
+class Output {
+ public:
+  // Prints the heading.
+  Output(const Job& job, const Options& options, GpusInUse gpus);
+
+  // A second set of samples is that of the PMPI_ calls.
+  void add(const Shape& shape, const std::vector<Samples>& samples) const;
+  void add_pointer_query(const Samples& samples) const;
+
+ private:
+  void print(const std::string& line) const;
+  void print_csv(std::string_view call, std::size_t bytes, std::string_view implementation,
+                 const Samples& samples) const;
+
+  const Job& job_;
+  const Options& options_;
+  GpusInUse gpus_;
+};
+
+}  // namespace bench
