@@ -10,11 +10,17 @@ AC_DEFUN([PMPIACCEL_CUDA], [
   AS_IF([test -z "$CUDA_HOME"], [CUDA_HOME=$(dirname "$(dirname "$(readlink -f "$NVCC")")")])
 
   AC_SUBST([CUDA_CFLAGS], ["-isystem $CUDA_HOME/include -isystem $CUDA_HOME/include/cccl"])
-  AC_SUBST([CUDART_LIBS], ["-L$CUDA_HOME/lib64 -lcudart"])
+  AC_SUBST([CUDART_LIBS], ["-L$CUDA_HOME/lib64 -Wl,-rpath,$CUDA_HOME/lib64 -lcudart"])
+
+  AC_ARG_WITH([nccl], [AS_HELP_STRING([--with-nccl=DIR], [take nccl.h from DIR/include])], [
+    AS_IF([test ! -f "$withval/include/nccl.h"],
+      [AC_MSG_ERROR([--with-nccl: there is no $withval/include/nccl.h])])
+    CUDA_CFLAGS="-isystem $withval/include $CUDA_CFLAGS"
+  ])
 
   pmpiaccel_saved_cppflags=$CPPFLAGS
   CPPFLAGS="$CPPFLAGS $CUDA_CFLAGS"
-  PMPIACCEL_HEADER([nccl.h], [libnccl-dev, from NVIDIA's repository])
+  PMPIACCEL_HEADER([nccl.h], [libnccl-dev, from NVIDIA's repository; or use --with-nccl])
   CPPFLAGS=$pmpiaccel_saved_cppflags
 
   # Machine code for each major architecture that this nvcc knows, and PTX for later ones.
