@@ -65,7 +65,7 @@ CUresult api(const char* symbol, Body body) {
 }
 
 // For handles, context ids and buffer ids. Never repeats.
-std::uint64_t next_id();
+[[gnu::visibility("default")]] std::uint64_t next_id();
 
 // A handle is a number that is never reused, and that crashes if it is used as a pointer.
 template <class Handle>
