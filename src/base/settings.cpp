@@ -1,0 +1,164 @@
+#include "base/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <map>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace pmpiaccel {
+namespace {
+
+constexpr std::string_view kPrefix = "PMPIACCEL_";
+
+// The application's locale must not change what a setting means.
+std::string trimmed(std::string_view text) {
+  return boost::trim_copy(std::string(text), std::locale::classic());
+}
+
+std::string folded(std::string_view text) {
+  return boost::to_lower_copy(trimmed(text), std::locale::classic());
+}
+
+std::optional<std::size_t> find_name(std::span<const std::string_view> names,
+                                     std::string_view text) {
+  const auto found = std::ranges::find(names, folded(text));
+  if (found == names.end()) return std::nullopt;
+  return found - names.begin();
+}
+
+std::size_t choose(std::span<const std::string_view> names, std::string_view text) {
+  if (const auto index = find_name(names, text)) return *index;
+  throw Error(fmt::format("{}", fmt::join(names, ", ")));
+}
+
+bool read_switch(std::string_view text) {
+  constexpr std::string_view kOffThenOn[] = {"0", "1", "off", "on", "no", "yes", "false", "true"};
+  return choose(kOffThenOn, text) % 2 == 1;
+}
+
+[[noreturn]] void refuse_routes() {
+  throw Error(fmt::format(
+      "auto, {}, or a list such as allreduce=ring,alltoallv=nccl that names each of {} at most "
+      "once",
+      fmt::join(kRouteNames, ", "), fmt::join(kCollectiveNames, " and ")));
+}
+
+std::optional<Route> read_route(std::string_view text) {
+  if (const auto index = find_name(kRouteNames, text)) return static_cast<Route>(*index);
+  if (folded(text) != "auto") refuse_routes();
+  return std::nullopt;
+}
+
+void read_routes(std::string_view text, Settings& into) {
+  if (text.find('=') == std::string_view::npos) {
+    into.forced_routes.fill(read_route(text));
+    return;
+  }
+  std::vector<std::string> items;
+  boost::split(items, text, boost::is_any_of(","));
+  std::array<bool, kCollectiveNames.size()> named{};
+  for (const std::string_view item : items) {
+    if (trimmed(item).empty()) continue;
+    const std::size_t equals = item.find('=');
+    const auto collective = find_name(kCollectiveNames, item.substr(0, equals));
+    if (equals == std::string_view::npos || !collective || named[*collective]) refuse_routes();
+    named[*collective] = true;
+    into.forced_routes[*collective] = read_route(item.substr(equals + 1));
+  }
+}
+
+constexpr std::string_view kOrderNames[] = {"default-stream", "device", "none"};
+
+constexpr Setting kSettings[] = {
+    {"PMPIACCEL_ENABLE", "1", true,
+     [](std::string_view text, Settings& into) { into.enable = read_switch(text); }},
+    {"PMPIACCEL_ROUTE", "auto", true, read_routes},
+    {"PMPIACCEL_STRICT", "0", true,
+     [](std::string_view text, Settings& into) { into.strict = read_switch(text); }},
+    {"PMPIACCEL_ORDER", "default-stream", false,
+     [](std::string_view text, Settings& into) {
+       into.order = static_cast<Order>(choose(kOrderNames, text));
+     }},
+    {"PMPIACCEL_LOG", "warn", false,
+     [](std::string_view text, Settings& into) {
+       into.log = static_cast<LogLevel>(choose(kLogLevelNames, text));
+     }},
+    {"PMPIACCEL_REPORT", "", true,
+     [](std::string_view text, Settings& into) {
+       into.report = folded(text) == kReportToStderr ? kReportToStderr : text;
+     }},
+};
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string_view nearest_name(std::string_view name) {
+  const auto distance = [&](const Setting& setting) {
+    return edit_distance(folded(name), folded(setting.name));
+  };
+  return std::ranges::min(kSettings, {}, distance).name;
+}
+
+}  // namespace
+
+std::span<const Setting> setting_table() { return kSettings; }
+
+SettingsReading read_settings(const char* const* environment) {
+  std::map<std::string_view, std::string> given;
+  for (; *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    const std::size_t equals = entry.find('=');
+    if (equals == std::string_view::npos) continue;
+    if (folded(entry.substr(0, kPrefix.size())) != folded(kPrefix)) continue;
+    if (std::string value = trimmed(entry.substr(equals + 1)); !value.empty()) {
+      given.emplace(entry.substr(0, equals), std::move(value));
+    }
+  }
+
+  SettingsReading reading;
+  for (const Setting& setting : kSettings) {
+    setting.read(setting.default_value, reading.settings);
+    const auto entry = given.extract(setting.name);
+    try {
+      if (entry) setting.read(entry.mapped(), reading.settings);
+    } catch (const Error& choices) {
+      if (!reading.error.empty()) continue;
+      reading.error = fmt::format("{} is {:?}; the choices are {}", setting.name, entry.mapped(),
+                                  choices.what());
+    }
+  }
+  for (const auto& [name, value] : given) {
+    reading.warnings.push_back(fmt::format("{} is not a setting and is ignored; the nearest is {}",
+                                           name, nearest_name(name)));
+  }
+  return reading;
+}
+
+std::uint64_t job_wide_fingerprint(const Settings& settings) {
+  std::uint64_t fingerprint = hash_of(settings.enable, settings.strict, settings.report.empty());
+  for (const auto& route : settings.forced_routes) {
+    fingerprint = hash_of(fingerprint, route ? index_of(*route) : kRouteNames.size());
+  }
+  return fingerprint;
+}
+
+}  // namespace pmpiaccel

@@ -1,0 +1,52 @@
+// Every PMPIACCEL_ variable is read here, once.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/log.h"
+#include "base/names.h"
+
+namespace pmpiaccel {
+
+enum class Order { default_stream, device, none };
+
+struct Settings {
+  bool enable{};
+  std::array<std::optional<Route>, kCollectiveNames.size()> forced_routes;
+  bool strict{};
+  Order order{};
+  LogLevel log{};
+  std::string report;  // empty, kReportToStderr or a path
+};
+
+constexpr std::string_view kReportToStderr = "stderr";
+
+struct Setting {
+  std::string_view name;
+  std::string_view default_value;
+  // Ranks that differed in this setting would wait for each other for ever.
+  bool job_wide;
+  // Throws Error, with the choices as its message.
+  void (*read)(std::string_view value, Settings& into);
+};
+
+std::span<const Setting> setting_table();
+
+struct SettingsReading {
+  Settings settings;
+  std::string error;  // about the first value that makes no sense
+  std::vector<std::string> warnings;
+};
+
+// `environment` is a null-terminated array of NAME=value.
+SettingsReading read_settings(const char* const* environment);
+
+// Equal on two ranks if their job-wide settings mean the same.
+std::uint64_t job_wide_fingerprint(const Settings& settings);
+
+}  // namespace pmpiaccel

@@ -1,0 +1,100 @@
+// Lets the ranks of a communicator on one node exchange small messages without MPI. One call at a
+// time uses a lane, and all ranks make the same exchanges in it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "exec/node.h"
+#include "exec/task.h"
+
+namespace pmpiaccel::exec {
+
+struct RingLink;
+struct NcclLink;
+
+class Lane {
+ public:
+  struct alignas(Carver::kLine) Note {
+    std::atomic<std::uint64_t> round;
+    std::byte text[120];
+  };
+  // Rounds use the two notes by turns: a rank can't be two rounds ahead of a reader.
+  struct Seat {
+    Note notes[2];
+  };
+
+  // `members` holds the node rank of each rank of the communicator.
+  Lane(Node& node, std::span<const int> members, int rank, std::span<Seat> seats)
+      : node_(node), members_(members), rank_(rank), seats_(seats) {}
+
+  Node& node() const { return node_; }
+  std::span<const int> members() const { return members_; }
+  int rank() const { return rank_; }
+
+  Task barrier() { return exchange({}, {}); }
+
+  // Every rank gives the same number of values, and gets everyone's in rank order.
+  template <class T>
+  Task all_gather(std::span<const T> own, std::vector<T>& all) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    all.resize(own.size() * members_.size());
+    return exchange(std::as_bytes(own), std::as_writable_bytes(std::span(all)));
+  }
+  template <class T>
+  Task all_gather(const T& own, std::vector<T>& all) {
+    return all_gather(std::span(&own, 1), all);
+  }
+
+  // Leaves `ok` true only if it was on every rank.
+  Task agree(bool& ok);
+  // Whether a peer has already said no in the `agree` that comes next.
+  bool peer_has_declined() const;
+
+  // The links that this lane used last.
+  std::shared_ptr<RingLink> ring;
+  std::shared_ptr<NcclLink> nccl;
+  // How many calls have ended their turn.
+  std::uint64_t calls_ended = 0;
+
+ private:
+  Task exchange(std::span<const std::byte> own, std::span<std::byte> all);
+
+  Node& node_;
+  std::span<const int> members_;
+  int rank_;
+  std::span<Seat> seats_;
+  std::uint64_t round_ = 0;
+};
+
+// A call's sole use of its lane and of this process's window, scratch and device queues.
+class Turn {
+ public:
+  Turn(Lane& lane, kernels::Stamp epoch) : lane_(lane), epoch_(epoch) {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (held_) lane_.node().set_broken();  // peers count on the rest of this call
+    end();
+  }
+
+  Lane& lane() const { return lane_; }
+  kernels::Stamp epoch() const { return epoch_; }
+  bool held() const { return held_; }
+
+  void end() {
+    if (!std::exchange(held_, false)) return;
+    ++lane_.calls_ended;
+    lane_.node().end_turn();
+  }
+
+ private:
+  Lane& lane_;
+  kernels::Stamp epoch_;
+  bool held_ = true;
+};
+
+}  // namespace pmpiaccel::exec

@@ -1,0 +1,103 @@
+#include "exec/node.h"
+
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "base/error.h"
+#include "plan/schedule.h"
+
+namespace pmpiaccel::exec {
+namespace {
+
+constexpr std::size_t kBuckets = 4096;
+// Several times what MPICH's limit on communicators allows. Untouched pages cost nothing.
+constexpr std::size_t kHeapBytesPerRank = 8 << 20;
+constexpr std::size_t kLargestPage = 64 << 10;
+// Every job crosses 2^32 within its first calls, so a truncated stamp can't stay hidden.
+constexpr kernels::Stamp kFirstStamp = (kernels::Stamp{1} << 32) - 100;
+
+}  // namespace
+
+Node::Layout::Layout(Carver& carver, int ranks)
+    : header(carver.take<Header>(1).data()),
+      next_tickets(carver.take<Ticket>(ranks)),
+      buckets(carver.take<Offset>(kBuckets)),
+      free_entries(carver.take<Offset>(ranks + 1)),
+      heap(carver.take<std::byte>(ranks * kHeapBytesPerRank)),
+      windows(carver.take<std::byte>(ranks * plan::kWindowBytes, kLargestPage)) {}
+
+std::size_t Node::segment_bytes(int ranks) {
+  Carver carver;
+  const Layout measured(carver, ranks);
+  return carver.used();
+}
+
+Node::Node(Mapping segment, int rank, int ranks)
+    : segment_(std::move(segment)), carver_(segment_.data()), layout_(carver_, ranks), rank_(rank) {
+  if (rank != 0) return;
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  // Spins a little before it sleeps.
+  pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+  pthread_mutex_init(&layout_.header->mutex, &attributes);
+  pthread_mutexattr_destroy(&attributes);
+  layout_.header->clock = kFirstStamp;
+  layout_.header->heap_used = sizeof(Entry);
+}
+
+std::byte* Node::window(int node_rank) const {
+  return &layout_.windows[node_rank * plan::kWindowBytes];
+}
+
+kernels::Stamp Node::draw(std::span<const int> members, std::span<Ticket> tickets,
+                          kernels::Stamp stamps) {
+  const std::scoped_lock lock(*this);
+  for (std::size_t i = 0; i < members.size(); ++i) tickets[i] = layout_.next_tickets[members[i]]++;
+  return std::exchange(layout_.header->clock, layout_.header->clock + stamps);
+}
+
+void Node::throw_if_broken() const {
+  if (broken()) throw Error("a rank on this node failed in the middle of a call");
+}
+
+Node::Offset& Node::link_to(std::uint64_t id) const {
+  Offset* link = &layout_.buckets[id % kBuckets];
+  while (*link != 0 && entry(*link).id != id) link = &entry(*link).next;
+  return *link;
+}
+
+Node::Offset Node::allocate(int members, std::size_t bytes) const {
+  Header& header = *layout_.header;
+  // For good: a member that came later must not succeed where an earlier one failed.
+  if (header.heap_exhausted) return 0;
+  if (Offset& free = layout_.free_entries[members]; free != 0) {
+    return std::exchange(free, entry(free).next);
+  }
+  header.heap_exhausted = header.heap_used + bytes > layout_.heap.size();
+  return header.heap_exhausted ? 0 : std::exchange(header.heap_used, header.heap_used + bytes);
+}
+
+std::byte* Node::attach(std::uint64_t id, int members, std::size_t bytes) {
+  const std::scoped_lock lock(*this);
+  Offset& link = link_to(id);
+  if (link == 0) {
+    link = allocate(members, sizeof(Entry) + bytes);
+    if (link == 0) return nullptr;
+    entry(link) = {.id = id, .members = members};
+    std::memset(&layout_.heap[link + sizeof(Entry)], 0, bytes);
+  }
+  return &layout_.heap[link + sizeof(Entry)];
+}
+
+void Node::detach(std::byte* record) {
+  const std::scoped_lock lock(*this);
+  const Offset offset = record - sizeof(Entry) - layout_.heap.data();
+  Entry& leaving = entry(offset);
+  if (++leaving.departed < leaving.members) return;
+  link_to(leaving.id) = leaving.next;
+  leaving.next = std::exchange(layout_.free_entries[leaving.members], offset);
+}
+
+}  // namespace pmpiaccel::exec

@@ -1,0 +1,92 @@
+// What the ranks of one node share: the launch order, a record for each communicator, and a window
+// of host memory for each rank.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "base/carver.h"
+#include "base/mapping.h"
+#include "kernels/ring_args.h"
+
+namespace pmpiaccel::exec {
+
+// A rank's place in its own sequence of agreed calls.
+using Ticket = std::uint64_t;
+
+class Node {
+ public:
+  static std::size_t segment_bytes(int ranks);
+  // Rank 0's must exist before another rank's is used.
+  Node(Mapping segment, int rank, int ranks);
+
+  int rank() const { return rank_; }
+  std::byte* window(int node_rank) const;
+
+  // For the whole node; held only for a few stores.
+  void lock() const { pthread_mutex_lock(&layout_.header->mutex); }
+  void unlock() const { pthread_mutex_unlock(&layout_.header->mutex); }
+
+  // Puts one call into the node's order: gives each member its next ticket, in one step, so that
+  // any two ranks see the calls that they share in the same order. Returns the call's epoch.
+  kernels::Stamp draw(std::span<const int> members, std::span<Ticket> tickets,
+                      kernels::Stamp stamps);
+  bool is_turn_of(Ticket ticket) const {
+    return serving_.load(std::memory_order_acquire) == ticket;
+  }
+  void end_turn() { serving_.fetch_add(1, std::memory_order_release); }
+
+  // Set when a rank fails after its peers have begun to rely on it. Every wait for a peer then
+  // fails, and later calls are staged.
+  bool broken() const { return layout_.header->broken.load(std::memory_order_acquire); }
+  void set_broken() const { layout_.header->broken = true; }
+  void throw_if_broken() const;
+
+  // The zeroed record that all members get for one id, or null for all of them. Its size must
+  // follow from the number of members. It is reused once all have detached.
+  std::byte* attach(std::uint64_t id, int members, std::size_t bytes);
+  void detach(std::byte* record);
+
+ private:
+  // From the start of the heap, where nothing is put; 0 is null.
+  using Offset = std::uint64_t;
+
+  struct Header {
+    alignas(Carver::kLine) std::atomic<bool> broken;
+    alignas(Carver::kLine) pthread_mutex_t mutex;
+    kernels::Stamp clock;
+    Offset heap_used;
+    bool heap_exhausted;
+  };
+  struct alignas(Carver::kLine) Entry {
+    std::uint64_t id;
+    Offset next;
+    int members;
+    int departed;
+  };
+  struct Layout {
+    Layout(Carver& carver, int ranks);
+
+    Header* header;
+    std::span<Ticket> next_tickets;
+    std::span<Offset> buckets;
+    std::span<Offset> free_entries;  // by number of members
+    std::span<std::byte> heap;
+    std::span<std::byte> windows;
+  };
+
+  Entry& entry(Offset offset) const { return *reinterpret_cast<Entry*>(&layout_.heap[offset]); }
+  Offset& link_to(std::uint64_t id) const;
+  Offset allocate(int members, std::size_t bytes) const;
+
+  Mapping segment_;
+  Carver carver_;
+  Layout layout_;
+  int rank_;
+  std::atomic<Ticket> serving_ = 0;
+};
+
+}  // namespace pmpiaccel::exec

@@ -1,0 +1,28 @@
+// Facts about GPUs.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+namespace pmpiaccel::gpu {
+
+// Means the same in every process, as an ordinal doesn't.
+struct DeviceName {
+  std::uint64_t uuid_hash = 0;  // never 0 for a real GPU
+  char bus_id[24] = {};
+};
+
+DeviceName name_device(CUdevice device);
+int device_attribute(CUdevice device, CUdevice_attribute attribute);
+
+struct PeerFacts {
+  // A GPU that this process can't see may still be reachable; only IPC can tell.
+  bool reachable = true;
+  bool nvlink = false;
+  int performance_rank = 0;
+};
+
+PeerFacts peer_facts(CUdevice own, const DeviceName& peer);
+
+}  // namespace pmpiaccel::gpu

@@ -1,0 +1,56 @@
+// NCCL, loaded at first need, so that a copy which the application brings is the one in use.
+#pragma once
+
+#include <nccl.h>
+
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "gpu/handles.h"
+#include "kernels/reduction.h"
+
+namespace pmpiaccel::gpu {
+
+// Throws Error if NCCL is missing or too old. Can take a second.
+void load_nccl();
+
+ncclUniqueId new_nccl_id();
+
+bool nccl_reduces(kernels::Reduction reduction);
+
+struct NcclMessage {
+  int peer;
+  std::uintptr_t address;
+  std::size_t bytes;
+};
+
+class NcclCommunicator {
+ public:
+  // Blocks until all ranks have called it.
+  NcclCommunicator(const ContextRef& context, const ncclUniqueId& id, int ranks, int rank);
+  NcclCommunicator(const NcclCommunicator&) = delete;
+  NcclCommunicator& operator=(const NcclCommunicator&) = delete;
+  ~NcclCommunicator() { abort(); }
+
+  // The work is in the stream once `settled` returns true.
+  void allreduce(std::uintptr_t to, std::uintptr_t from, std::size_t bytes,
+                 kernels::Reduction reduction, CUstream stream);
+  void exchange(std::span<const NcclMessage> sends, std::span<const NcclMessage> receives,
+                CUstream stream);
+  // False while NCCL, which the environment can make nonblocking, is still at an earlier call.
+  // Throws Error if the communicator has failed.
+  bool settled();
+
+  // Ends running work and frees the communicator. Unlike ncclCommDestroy, waits for no peer.
+  void abort() noexcept;
+
+ private:
+  ncclComm_t handle() const;
+
+  ContextRef context_;
+  std::mutex mutex_;  // NCCL allows one thread at a time
+  ncclComm_t handle_ = nullptr;
+};
+
+}  // namespace pmpiaccel::gpu

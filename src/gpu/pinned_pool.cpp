@@ -1,0 +1,59 @@
+#include "gpu/pinned_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace pmpiaccel::gpu {
+namespace {
+
+// Four sizes to each doubling: few enough to be reused, and at most a quarter is wasted.
+std::size_t block_size(std::size_t bytes) {
+  const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 4, 16 << 10);
+  return (bytes + step - 1) / step * step;
+}
+
+}  // namespace
+
+HostRegistration try_to_pin(const ContextRef& context, void* memory, std::size_t bytes) {
+  const Current current(context);
+  const CUresult result =
+      driver.register_host.unchecked(memory, bytes, CU_MEMHOSTREGISTER_PORTABLE);
+  return result == CUDA_SUCCESS ? HostRegistration(context, memory) : HostRegistration();
+}
+
+PinnedPool::Lease::Lease(PinnedPool& pool, const ContextRef& context, std::size_t bytes)
+    : pool_(pool), block_(pool.take(context, block_size(bytes))) {}
+
+PinnedPool::Lease::~Lease() { pool_.give_back(std::move(block_)); }
+
+PinnedPool::Block PinnedPool::take(const ContextRef& context, std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto remove = [this](auto entry) {
+    idle_bytes_ -= entry->first;
+    return std::move(idle_.extract(entry).mapped());
+  };
+  for (auto fit = idle_.lower_bound(bytes); fit != idle_.end() && fit->first <= 2 * bytes;) {
+    Block block = remove(fit++);
+    if (!block.context.alive()) continue;  // a reset has unpinned it
+    lent_bytes_ += block.memory.size();
+    return block;
+  }
+
+  Block block{.memory = Mapping(bytes), .context = context};
+  if (lent_bytes_ + bytes > kBudgetBytes) return block;
+  while (lent_bytes_ + idle_bytes_ + bytes > kBudgetBytes) remove(std::prev(idle_.end()));
+  block.registration = try_to_pin(context, block.memory.data(), bytes);
+  if (block.registration) lent_bytes_ += bytes;
+  return block;
+}
+
+void PinnedPool::give_back(Block block) {
+  if (!block.registration) return;
+  const std::size_t bytes = block.memory.size();
+  const std::scoped_lock lock(mutex_);
+  lent_bytes_ -= bytes;
+  idle_bytes_ += bytes;
+  idle_.emplace(bytes, std::move(block));
+}
+
+}  // namespace pmpiaccel::gpu

@@ -1,0 +1,51 @@
+// Host memory for staging, kept pinned between calls.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+
+#include "base/mapping.h"
+#include "gpu/handles.h"
+
+namespace pmpiaccel::gpu {
+
+// Pins memory for all contexts. Empty if the driver refuses; copies still work then, only slower.
+HostRegistration try_to_pin(const ContextRef& context, void* memory, std::size_t bytes);
+
+class PinnedPool {
+  struct Block {
+    Mapping memory;
+    ContextRef context;
+    HostRegistration registration;
+  };
+
+ public:
+  static constexpr std::size_t kBudgetBytes = std::size_t{512} << 20;
+
+  // Past the budget it is pageable memory: a nonblocking call can't wait for another's block.
+  class Lease {
+   public:
+    Lease(PinnedPool& pool, const ContextRef& context, std::size_t bytes);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
+
+    std::byte* data() const { return block_.memory.data(); }
+
+   private:
+    PinnedPool& pool_;
+    Block block_;
+  };
+
+ private:
+  Block take(const ContextRef& context, std::size_t bytes);
+  void give_back(Block block);
+
+  std::mutex mutex_;
+  std::multimap<std::size_t, Block> idle_;
+  std::size_t idle_bytes_ = 0;
+  std::size_t lent_bytes_ = 0;
+};
+
+}  // namespace pmpiaccel::gpu

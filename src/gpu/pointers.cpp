@@ -1,0 +1,119 @@
+#include "gpu/pointers.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+#include <string>
+
+#include "base/names.h"
+#include "gpu/driver.h"
+
+namespace pmpiaccel::gpu {
+namespace {
+
+struct Range {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  bool holds(std::uintptr_t address) const { return address >= begin && address < end; }
+};
+
+Range static_data;
+std::uintptr_t heap_start = UINTPTR_MAX;
+constinit thread_local Range stack;
+
+Range find_static_data() {
+  Range range;
+  // The program comes first. Its last loaded segment holds .data and .bss.
+  dl_iterate_phdr(
+      [](dl_phdr_info* program, std::size_t, void* found) {
+        for (int i = 0; i < program->dlpi_phnum; ++i) {
+          const auto& segment = program->dlpi_phdr[i];
+          const std::uintptr_t begin = program->dlpi_addr + segment.p_vaddr;
+          if (segment.p_type == PT_LOAD)
+            *static_cast<Range*>(found) = {begin, begin + segment.p_memsz};
+        }
+        return 1;
+      },
+      &range);
+  return range;
+}
+
+// Field 47 of proc(5)'s stat. Field 2, the program's name in brackets, may hold anything.
+std::uintptr_t find_heap_start() {
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  fields.imbue(std::locale::classic());
+  std::string skipped;
+  for (int field = 3; field < 47; ++field) fields >> skipped;
+  std::uintptr_t start = 0;
+  return fields >> start && start != 0 ? start : UINTPTR_MAX;
+}
+
+[[gnu::cold]] Range find_stack() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {1, 1};
+  void* lowest = nullptr;
+  std::size_t size = 0;
+  pthread_attr_getstack(&attributes, &lowest, &size);
+  pthread_attr_destroy(&attributes);
+  // Without a limit, the main stack is said to reach down to the next mapping, and later mappings
+  // land in between. Linux keeps at least 128 MiB below its top free.
+  const std::uintptr_t top = reinterpret_cast<std::uintptr_t>(lowest) + size;
+  return {top - std::min<std::size_t>(size, 64 << 20), top};
+}
+
+[[gnu::noinline]] Location ask_driver(std::uintptr_t address) {
+  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                      CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_CONTEXT,
+                                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                      CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+  unsigned type = 0;
+  unsigned managed = 0;
+  CUmemoryPool pool = nullptr;
+  Location location;
+  void* values[] = {&type, &managed, &location.context, &location.ordinal, &pool};
+  const CUresult result =
+      driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
+  // Each error means that CUDA doesn't know the address: it isn't initialised, say, or has shut
+  // down.
+  if (result != CUDA_SUCCESS || type == 0) return {};
+
+  if (managed != 0) {
+    location.kind = Kind::managed;
+  } else if (type == CU_MEMORYTYPE_HOST) {
+    location.kind = Kind::pinned;
+  } else if (pool != nullptr) {
+    location.kind = Kind::pool;
+  } else {
+    location.kind = location.context != nullptr ? Kind::device : Kind::vmm;
+  }
+  return location;
+}
+
+}  // namespace
+
+const char* name_of(Kind kind) {
+  constexpr const char* kNames[] = {"host", "pinned", "device", "managed", "pool", "VMM"};
+  return kNames[index_of(kind)];
+}
+
+void survey_process_memory() {
+  static_data = find_static_data();
+  heap_start = find_heap_start();
+}
+
+Location locate(std::uintptr_t address) {
+  if (stack.end == 0) stack = find_stack();
+  if (stack.holds(address) || static_data.holds(address) || !driver.loaded) return {};
+  if (address >= heap_start && address < reinterpret_cast<std::uintptr_t>(sbrk(0))) return {};
+  return ask_driver(address);
+}
+
+}  // namespace pmpiaccel::gpu

@@ -1,0 +1,58 @@
+// One rank's view of a collective call, with no MPI or CUDA in it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/names.h"
+#include "plan/layout.h"
+
+namespace pmpiaccel::plan {
+
+enum class Memory : std::uint8_t {
+  none,  // no byte of it is used
+  host,
+  device
+};
+
+// In elements.
+struct Block {
+  std::int64_t displacement;
+  std::int64_t count;
+};
+
+struct Buffer {
+  Memory memory = Memory::none;
+  std::shared_ptr<const Layout> layout;
+  std::vector<Block> blocks;  // one for each peer, or one in all for a reduction
+
+  std::int64_t bytes(std::size_t block) const { return blocks[block].count * layout->size(); }
+  // Where the block's first element has its origin.
+  std::int64_t origin(std::size_t block) const {
+    return blocks[block].displacement * layout->extent();
+  }
+  // Where the block's bytes start, if the layout is dense.
+  std::int64_t start(std::size_t block) const { return origin(block) + layout->lower(); }
+  std::int64_t total_bytes() const;
+};
+
+struct Call {
+  Collective collective{};
+  bool blocking = true;
+  bool in_place = false;  // `send` then describes the receive buffer
+  bool two_gpus = false;  // the two buffers are on different GPUs
+  int rank = 0;           // -1 on an intercommunicator, where no block is the rank's own
+  int ranks = 1;          // of the other group, on an intercommunicator
+  Buffer send;
+  Buffer recv;
+  // For a reduction: who besides the MPI knows its type and operation, and a number for that pair.
+  bool kernels_reduce = false;
+  bool nccl_reduces = false;
+  std::uint32_t reduction_id = 0;
+
+  // Host if either buffer is.
+  Memory memory() const;
+};
+
+}  // namespace pmpiaccel::plan

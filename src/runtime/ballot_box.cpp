@@ -1,0 +1,23 @@
+#include "runtime/ballot_box.h"
+
+namespace pmpiaccel::runtime {
+
+void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot, std::uint64_t bytes) {
+  shared_.ballots[rank_] = ballot;
+  std::uint64_t seen = shared_.arrivals->load(std::memory_order_relaxed);
+  std::uint64_t arrivals = 0;
+  do {
+    if (seen >> 16 > call) return;  // a peer has left this call behind
+    arrivals = (seen >> 16 == call ? seen : call << 16) + 1;
+  } while (!shared_.arrivals->compare_exchange_weak(seen, arrivals, std::memory_order_acq_rel));
+  if (static_cast<std::uint16_t>(arrivals) < members_.size()) return;
+
+  Result& result = *shared_.result;
+  const plan::Tally tally = add_up(shared_.ballots);
+  result.epoch =
+      node_.draw(members_, shared_.tickets, kernels::stamps_needed(bytes, members_.size()));
+  result.tally = tally;
+  result.call.store(call, std::memory_order_release);
+}
+
+}  // namespace pmpiaccel::runtime

@@ -1,0 +1,62 @@
+// One lane's votes, in shared memory. The last rank to vote adds them up and draws the tickets.
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "exec/node.h"
+#include "plan/ballot.h"
+
+namespace pmpiaccel::runtime {
+
+struct Verdict {
+  plan::Tally tally;
+  kernels::Stamp epoch;
+  exec::Ticket ticket;
+};
+
+// Calls are numbered from 1. A call may be left unfinished, if some rank never votes in it.
+class BallotBox {
+ public:
+  struct Result {
+    std::atomic<std::uint64_t> call;
+    plan::Tally tally;
+    kernels::Stamp epoch;
+  };
+
+  struct Shared {
+    Shared(Carver& carver, int ranks)
+        : arrivals(carver.take<std::atomic<std::uint64_t>>(1).data()),
+          result(carver.take<Result>(1).data()),
+          tickets(carver.take<exec::Ticket>(ranks, alignof(exec::Ticket))),
+          ballots(carver.take<plan::Ballot>(ranks)) {}
+
+    std::atomic<std::uint64_t>* arrivals;  // the latest call, above 16 bits of votes in it
+    Result* result;
+    std::span<exec::Ticket> tickets;
+    std::span<plan::Ballot> ballots;
+  };
+
+  BallotBox(const Shared& shared, exec::Node& node, std::span<const int> members, int rank)
+      : shared_(shared), node_(node), members_(members), rank_(rank) {}
+
+  // A vote commits the rank: it will take its turn, whatever its application does next. `bytes`
+  // bounds the message of any kernel that may follow.
+  void cast(std::uint64_t call, const plan::Ballot& ballot, std::uint64_t bytes);
+
+  bool complete(std::uint64_t call) const {
+    return shared_.result->call.load(std::memory_order_acquire) == call;
+  }
+  // Of the complete call; good until this rank votes again.
+  Verdict verdict() const {
+    return {shared_.result->tally, shared_.result->epoch, shared_.tickets[rank_]};
+  }
+
+ private:
+  Shared shared_;
+  exec::Node& node_;
+  std::span<const int> members_;
+  int rank_;
+};
+
+}  // namespace pmpiaccel::runtime

@@ -1,0 +1,77 @@
+#include "runtime/datatypes.h"
+
+#include <algorithm>
+
+#include "exec/mpi_error.h"
+#include "runtime/flatten.h"
+
+namespace pmpiaccel::runtime {
+namespace {
+
+using exec::check_mpi;
+using Holder = std::shared_ptr<const plan::Layout>;
+
+int delete_holder(MPI_Datatype, int, void* holder, void*) {
+  delete static_cast<Holder*>(holder);
+  return MPI_SUCCESS;
+}
+
+}  // namespace
+
+Datatypes::Datatypes() {
+  check_mpi(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete_holder, &keyval_, nullptr));
+}
+
+std::optional<Shape> Datatypes::ask_for_shape(MPI_Datatype type, MPI_Comm comm) const {
+  // The other queries would take an invalid type's error to MPI_COMM_WORLD's handler.
+  int packed = 0;
+  if (type == MPI_DATATYPE_NULL ||
+      PMPI_Pack_size(0, type, quiet_ != MPI_COMM_NULL ? quiet_ : comm, &packed) != MPI_SUCCESS) {
+    return std::nullopt;
+  }
+  Shape shape{.type = type};
+  MPI_Count lower_bound = 0;
+  check_mpi(PMPI_Type_size_c(type, &shape.size));
+  check_mpi(PMPI_Type_get_extent_c(type, &lower_bound, &shape.extent));
+  check_mpi(PMPI_Type_get_true_extent_c(type, &shape.lower, &shape.span));
+  return shape;
+}
+
+std::shared_ptr<const plan::Layout> Datatypes::layout(const Shape& shape) {
+  if (shape.predefined != nullptr) return {Holder(), &shape.predefined->layout};
+  const std::scoped_lock lock(mutex_);
+  Holder* kept = nullptr;
+  int found = 0;
+  check_mpi(PMPI_Type_get_attr(shape.type, keyval_, &kept, &found));
+  if (found != 0) return *kept;
+  auto made = std::make_unique<Holder>(std::make_shared<plan::Layout>(flatten(shape.type)));
+  check_mpi(PMPI_Type_set_attr(shape.type, keyval_, made.get()));
+  return *made.release();
+}
+
+std::vector<gpu::Location> Datatypes::device_parts(const void* buffer, MPI_Aint displacement,
+                                                   const Shape& shape) {
+  std::vector<gpu::Location> parts;
+  const auto look_at = [&](std::int64_t offset) {
+    const gpu::Location part = gpu::locate(origin(buffer, displacement, shape) + offset);
+    const auto same = [&](const gpu::Location& other) {
+      return other.context == part.context && other.ordinal == part.ordinal;
+    };
+    if (part.on_device() && std::ranges::none_of(parts, same)) parts.push_back(part);
+  };
+  // Only absolute addresses may lead into unrelated memory, but programs also subtract the address
+  // of one allocation from that of another.
+  if (buffer != MPI_BOTTOM) {
+    look_at(shape.lower);
+    if (shape.span > shape.size) look_at(shape.lower + shape.span - 1);
+    return parts;
+  }
+  const Holder whole = layout(shape);
+  for (const plan::Run& run : whole->runs()) {
+    look_at(run.offset);
+    if (run.repeats > 1) look_at(run.offset + (run.repeats - 1) * run.stride);
+  }
+  return parts;
+}
+
+}  // namespace pmpiaccel::runtime

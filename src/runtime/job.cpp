@@ -1,0 +1,209 @@
+// Start-up and shut-down.
+#include "runtime/job.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "exec/mpi_error.h"
+#include "exec/shared_file.h"
+#include "runtime/api.h"
+#include "runtime/errors.h"
+
+namespace pmpiaccel::runtime {
+
+std::atomic<Job*> started_job = nullptr;
+std::atomic<bool> passing_through = false;
+
+namespace {
+
+using exec::check_mpi;
+
+std::mutex starting_mutex;
+
+Job& start_job(const Settings& settings) {
+  if (started_job == nullptr) {
+    gpu::survey_process_memory();
+    started_job = new Job(settings);
+  }
+  return *started_job;
+}
+
+int rank_in(MPI_Comm comm) {
+  int rank = 0;
+  check_mpi(PMPI_Comm_rank(comm, &rank));
+  return rank;
+}
+
+template <class T>
+void reduce_in_place(T& values, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &values, count, type, op, comm));
+}
+
+std::string job_wide_names() {
+  std::vector<std::string_view> names;
+  for (const Setting& setting : setting_table()) {
+    if (setting.job_wide) names.push_back(setting.name);
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+// Stops the job if a rank's settings are wrong, with one message. Returns whether any rank has a
+// CUDA driver.
+bool compare_with_world(const SettingsReading& reading, int rank) {
+  const auto fingerprint = static_cast<std::int64_t>(job_wide_fingerprint(reading.settings) >> 1);
+  const auto lowest_if = [rank](bool condition) { return condition ? -rank : INT64_MIN; };
+  struct {
+    std::int64_t driver, fingerprint, negated_fingerprint, erring_rank, warning_rank;
+  } greatest{gpu::driver.loaded, fingerprint, -fingerprint, lowest_if(!reading.error.empty()),
+             lowest_if(!reading.warnings.empty())};
+  reduce_in_place(greatest, 5, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
+
+  if (greatest.warning_rank == -rank) {
+    for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
+  }
+  if (greatest.erring_rank != INT64_MIN) {
+    if (greatest.erring_rank == -rank) log(LogLevel::error, "{}", reading.error);
+  } else if (greatest.fingerprint != -greatest.negated_fingerprint) {
+    if (rank == 0)
+      log(LogLevel::error, "these must be the same on all ranks: {}", job_wide_names());
+  } else {
+    return greatest.driver != 0;
+  }
+  // Unlike an abort, this lets the message out and adds none from the launcher.
+  PMPI_Finalize();
+  std::exit(EXIT_FAILURE);
+}
+
+bool cores_are_scarce(MPI_Comm node_comm, int ranks) {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  sched_getaffinity(0, sizeof cores, &cores);
+  reduce_in_place(cores, sizeof cores, MPI_BYTE, MPI_BOR, node_comm);
+  return ranks > CPU_COUNT(&cores);
+}
+
+// Succeeds on all ranks of the node or on none.
+bool share_memory(Job& job, int ranks) {
+  const int rank = rank_in(job.node_comm);
+  const std::size_t bytes = exec::Node::segment_bytes(ranks);
+  std::optional<exec::SharedFile> file;
+  exec::SharedFile::Key key;
+  const auto map = [&](const auto& source) {
+    try {
+      job.resources->node.emplace(file.emplace(source).map(bytes), rank, ranks);
+      key = file->key();
+    } catch (const std::system_error& error) {
+      log(LogLevel::warn, "no shared memory, so this node stages GPU buffers: {}", error.what());
+    }
+  };
+  if (rank == 0) map(bytes);
+  check_mpi(PMPI_Bcast(&key, sizeof key, MPI_BYTE, 0, job.node_comm));
+  if (rank != 0 && key.descriptor >= 0) map(key);
+  int mapped = job.resources->node && key.descriptor >= 0 ? 1 : 0;
+  reduce_in_place(mapped, 1, MPI_INT, MPI_MIN, job.node_comm);
+  if (mapped == 0) job.resources->node.reset();
+  return mapped != 0;
+}
+
+void join_node(Job& job) {
+  int ranks = 0;
+  check_mpi(PMPI_Comm_size(job.node_comm, &ranks));
+  job.progress->set_cores_scarce(cores_are_scarce(job.node_comm, ranks));
+  if (!share_memory(job, ranks)) return job.teams.do_without_node("the node has no shared memory");
+  job.teams.use_node(*job.resources, job.node_comm);
+  job.teams.adopt(MPI_COMM_WORLD);
+  job.teams.adopt(MPI_COMM_SELF);
+}
+
+void shut_down(Job& job) {
+  passing_through = true;
+  job.progress.reset();
+  job.requests.clear();
+  job.ledger.write_report(MPI_COMM_WORLD);
+  // Links go when no peer's kernel uses them, and workspaces when no peer has them mapped.
+  check_mpi(PMPI_Barrier(job.node_comm));
+  job.teams.close_boards();
+  job.resources->rings.clear();
+  job.resources->nccl.clear();
+  check_mpi(PMPI_Barrier(job.node_comm));
+  job.resources.reset();
+  job.datatypes.predefined().free_corrections();
+  check_mpi(PMPI_Comm_free(&job.node_comm));
+}
+
+// MPI_Finalize deletes MPI_COMM_SELF's attributes first, from the newest, so this follows the
+// application's own clean-up and can still communicate.
+void shut_down_at_finalize(Job& job) {
+  const auto on_delete = [](MPI_Comm, int, void* ending, void*) {
+    return guarded("MPI_Finalize", MPI_COMM_SELF, [&] {
+      shut_down(*static_cast<Job*>(ending));
+      return MPI_SUCCESS;
+    });
+  };
+  int keyval = MPI_KEYVAL_INVALID;
+  check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &keyval, nullptr));
+  check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, &job));
+  check_mpi(PMPI_Comm_free_keyval(&keyval));
+}
+
+void start_with_world() {
+  const std::scoped_lock lock(starting_mutex);
+  const SettingsReading reading = read_settings(environ);
+  const Settings& settings = reading.settings;
+  const int rank = rank_in(MPI_COMM_WORLD);
+  configure_log(settings.log, rank);
+  if (settings.enable) gpu::load_driver();
+  const bool any_driver = compare_with_world(reading, rank);
+  if (!settings.enable || (!any_driver && settings.report.empty())) {
+    passing_through = true;
+    return;
+  }
+
+  Job& job = start_job(settings);
+  check_mpi(
+      PMPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &job.node_comm));
+  check_mpi(PMPI_Comm_set_errhandler(job.node_comm, MPI_ERRORS_RETURN));
+  job.datatypes.check_handles_on(job.node_comm);
+  shut_down_at_finalize(job);
+  if (!any_driver) return;  // calls are only counted
+  job.datatypes.predefined().correct_mistakes();
+  join_node(job);
+}
+
+}  // namespace
+
+int after_init(int code) {
+  if (code != MPI_SUCCESS) return code;
+  return guarded("MPI_Init", MPI_COMM_WORLD, [] {
+    start_with_world();
+    return MPI_SUCCESS;
+  });
+}
+
+Job* start_without_init() {
+  const std::scoped_lock lock(starting_mutex);
+  if (started_job != nullptr || passing_through) return started_job;
+  const SettingsReading reading = read_settings(environ);
+  configure_log(reading.settings.log, -1);
+  for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
+  if (!reading.error.empty()) {
+    log(LogLevel::error, "{}", reading.error);
+    std::exit(EXIT_FAILURE);
+  }
+  passing_through = !reading.settings.enable;
+  if (passing_through) return nullptr;
+
+  gpu::load_driver();
+  if (gpu::driver.loaded) {
+    log(LogLevel::warn, "MPI_Init wasn't seen, so GPU buffers are staged and no report is written");
+  }
+  // With or without a driver, since no rank can tell what the others have.
+  start_job(reading.settings).datatypes.predefined().correct_mistakes();
+  return started_job;
+}
+
+}  // namespace pmpiaccel::runtime

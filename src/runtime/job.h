@@ -1,0 +1,44 @@
+// The library's state in one process, from MPI_Init to MPI_Finalize.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "base/settings.h"
+#include "exec/progress.h"
+#include "exec/resources.h"
+#include "runtime/datatypes.h"
+#include "runtime/ledger.h"
+#include "runtime/requests.h"
+#include "runtime/teams.h"
+
+namespace pmpiaccel::runtime {
+
+// Never destroyed: the process may exit with CUDA already shut down, or in a forked child.
+struct Job {
+  explicit Job(Settings job_settings)
+      : settings(std::move(job_settings)), ledger(settings.report) {}
+
+  Settings settings;
+  Ledger ledger;
+  Datatypes datatypes;
+  Teams teams;
+  Requests requests;
+  // These three end in MPI_Finalize.
+  std::unique_ptr<exec::Resources> resources = std::make_unique<exec::Resources>();
+  std::unique_ptr<exec::Progress> progress = std::make_unique<exec::Progress>();
+  MPI_Comm node_comm = MPI_COMM_NULL;
+};
+
+// Null until the library has started.
+extern std::atomic<Job*> started_job;
+
+// For a program whose MPI_Init we missed, or that has none. Null if the library is switched off.
+Job* start_without_init();
+
+inline Job* current_job() {
+  Job* job = started_job.load(std::memory_order_acquire);
+  return job != nullptr ? job : start_without_init();
+}
+
+}  // namespace pmpiaccel::runtime

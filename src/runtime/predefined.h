@@ -1,0 +1,74 @@
+// The predefined types and operations whose arithmetic the library has.
+#pragma once
+
+#include <mpi.h>
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include "kernels/reduction.h"
+#include "plan/layout.h"
+
+namespace pmpiaccel::runtime {
+
+// One bit for each kernels::Operator.
+using OperatorSet = std::uint16_t;
+
+struct PredefinedType {
+  MPI_Datatype handle = MPI_DATATYPE_NULL;
+  kernels::Element element{};
+  OperatorSet operators = 0;  // that the standard allows
+  OperatorSet mistaken = 0;   // that this MPI gets wrong
+  plan::Layout layout;
+};
+
+struct Reducer {
+  kernels::Reduction reduction;
+  // For the MPI to use: the application's, or ours where the MPI's own is wrong.
+  MPI_Op op;
+};
+
+class Predefined {
+ public:
+  Predefined();
+
+  // Null for any other handle, valid or not.
+  const PredefinedType* find(MPI_Datatype type) const {
+    for (std::size_t slot = slot_of(type);; slot = (slot + 1) % types_.size()) {
+      if (types_[slot].handle == MPI_DATATYPE_NULL) return nullptr;
+      if (types_[slot].handle == type) return &types_[slot];
+    }
+  }
+
+  std::optional<Reducer> reducer(const PredefinedType* type, MPI_Op op) const {
+    for (std::size_t i = 0; type != nullptr && i < operators_.size(); ++i) {
+      if (operators_[i] != op) continue;
+      if ((type->operators >> i & 1) == 0) break;
+      return Reducer{{type->element, static_cast<kernels::Operator>(i)},
+                     (type->mistaken >> i & 1) != 0 ? corrected_[i] : op};
+    }
+    return std::nullopt;
+  }
+
+  // Tries the MPI's min and max, and has `reducer` replace those that are wrong.
+  void correct_mistakes();
+  void free_corrections();
+
+ private:
+  static constexpr std::size_t kOperators = 10;
+
+  template <class Handle>
+  static std::size_t slot_of(Handle type) {
+    using Bits = std::conditional_t<sizeof type == 4, std::uint32_t, std::uint64_t>;
+    return std::bit_cast<Bits>(type) * 0x9E3779B97F4A7C15U >> 56;
+  }
+
+  std::array<PredefinedType, 256> types_;
+  std::array<MPI_Op, kOperators> operators_;  // in the order of kernels::Operator
+  std::array<MPI_Op, kOperators> corrected_{};
+};
+
+}  // namespace pmpiaccel::runtime
