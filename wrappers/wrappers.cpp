@@ -5,7 +5,7 @@
 #include <boost/preprocessor/seq/for_each_i.hpp>
 #include <boost/preprocessor/variadic/to_seq.hpp>
 
-#include "runtime/api.h"
+#include "runtime/handlers.h"
 
 namespace {
 

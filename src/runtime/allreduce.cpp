@@ -1,6 +1,6 @@
 // MPI_Allreduce and MPI_Iallreduce: from the arguments to the MPI's own call, or to an operation.
-#include "runtime/api.h"
 #include "runtime/collectives.h"
+#include "runtime/handlers.h"
 
 namespace pmpiaccel::runtime {
 namespace {

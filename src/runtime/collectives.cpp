@@ -1,6 +1,6 @@
 #include "runtime/collectives.h"
 
-#include "runtime/api.h"
+#include "runtime/handlers.h"
 
 namespace pmpiaccel::runtime {
 

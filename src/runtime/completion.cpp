@@ -1,7 +1,7 @@
 // The Wait and Test calls. Each advances our requests in its array, lets the MPI complete them
 // along with its own, and then reports those that failed.
-#include "runtime/api.h"
 #include "runtime/errors.h"
+#include "runtime/handlers.h"
 #include "runtime/job.h"
 
 namespace pmpiaccel::runtime {

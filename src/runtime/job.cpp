@@ -10,8 +10,8 @@
 
 #include "exec/mpi_error.h"
 #include "exec/shared_file.h"
-#include "runtime/api.h"
 #include "runtime/errors.h"
+#include "runtime/handlers.h"
 
 namespace pmpiaccel::runtime {
 
