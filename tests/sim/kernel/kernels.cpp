@@ -4,6 +4,7 @@
 #include "kernel/prelude.h"
 
 // NOLINTBEGIN(bugprone-suspicious-include)
+#include "../../gpu/kernels/test_kernels.cu"
 #include "kernels/ring.cu"
 // NOLINTEND(bugprone-suspicious-include)
 
