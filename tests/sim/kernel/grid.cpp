@@ -1,6 +1,7 @@
 #include "kernel/grid.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <boost/context/fiber.hpp>
 #include <chrono>
@@ -8,6 +9,8 @@
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "kernel/race_notes.h"
 
 namespace sim {
 namespace {
@@ -37,6 +40,7 @@ class Block {
                                running_->state = State::ended;
                                return std::move(scheduler_);
                              });
+      thread.identity = race_notes::create();
       live_.push_back(&thread);
     }
   }
@@ -56,12 +60,18 @@ class Block {
         nap();
       }
     }
+    race_notes::acquire(&live_);
+    for (const Thread& thread : threads_) race_notes::destroy(thread.identity);
   }
 
   Votes barrier(bool vote) {
     ++(vote ? votes_.yes : votes_.no);
     running_->state = State::at_barrier;
+    // A thread may reach the next barrier before another has left this one.
+    void* const key = &barrier_keys_[barriers_ % 2];
+    race_notes::release(key);
     suspend();
+    race_notes::acquire(key);
     return outcome_;
   }
 
@@ -81,17 +91,23 @@ class Block {
     uint3 index;
     State state = State::runnable;
     fiber context;
+    void* identity;
   };
 
   void resume(Thread& thread) {
     running_ = &thread;
     position.thread = thread.index;
+    void* const scheduler = race_notes::current();
+    race_notes::become(thread.identity);
     thread.context = std::move(thread.context).resume();
+    if (thread.state == State::ended) race_notes::release(&live_);
+    race_notes::become(scheduler);
   }
 
   void suspend() { scheduler_ = std::move(scheduler_).resume(); }
 
   void open_barrier() {
+    ++barriers_;
     outcome_ = std::exchange(votes_, {});
     for (Thread* thread : live_) thread->state = State::runnable;
     nap_ = kFirstNap;
@@ -107,6 +123,8 @@ class Block {
   std::vector<Thread*> live_;
   Thread* running_ = nullptr;
   fiber scheduler_;
+  std::size_t barriers_ = 0;
+  std::array<std::uint64_t, 2> barrier_keys_{};
   Votes votes_{};
   Votes outcome_{};
   nanoseconds longest_sleep_{};
