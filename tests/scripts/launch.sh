@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Sourced by bootstrap and gpu-check: starts MPI jobs on this machine's GPUs or on the simulator.
+# $programs is the build folder, or its copy in an archive.
+: "${programs:?}"
+
+simulator=false
+gpus=0
+gpu_name=
+limit=300 # seconds for one job
+
+# Every job stays on this machine, so nothing needs a network interface but loopback.
+export UCX_TLS=self,sm HYDRA_IFACE=lo HYDRA_LAUNCHER=fork NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1
+
+within_limit() { timeout --foreground --kill-after=10 "$limit" "$@" </dev/null; }
+
+# launch RANKS preload|bare [VARIABLE=VALUE...] PROGRAM [ARGUMENT...]
+launch() {
+  local launcher=(mpiexec -n "$1") wrapper=()
+  if $simulator; then launcher=("$programs/simrun" -n "$1" --gpus "$gpus" --no-preload); fi
+  if [[ $2 == preload ]]; then
+    # shellcheck disable=SC2016 # each rank's shell expands these
+    wrapper=(sh -c 'LD_PRELOAD=$0${LD_PRELOAD:+:$LD_PRELOAD} exec "$@"' "$programs/libpmpiaccel.so")
+  fi
+  within_limit "${launcher[@]}" "${wrapper[@]}" env "${@:3}"
+}
+
+# Asks the driver, which honours CUDA_VISIBLE_DEVICES where nvidia-smi doesn't.
+find_gpus() {
+  local names
+  names=$(launch 1 bare "$programs/pmpiaccel-bench" --list-gpus) || return
+  gpus=$(wc -l <<<"$names")
+  # shellcheck disable=SC2034 # for the script that sources this one
+  gpu_name=${names%%$'\n'*}
+}
+
+# use_simulator GPUS
+use_simulator() {
+  simulator=true gpus=$1
+  find_gpus
+}

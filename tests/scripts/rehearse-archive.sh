@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# rehearse-archive.sh RUN-ARGUMENT...: packs the archive, unpacks it outside the checkout and runs it.
+set -euo pipefail
+
+elsewhere=$(mktemp -d)
+trap 'rm -rf "$elsewhere"' EXIT
+"$(dirname "$0")/../../bootstrap" gpu-check --pack "$elsewhere/archive.tar.xz"
+cd "$elsewhere"
+tar -xf archive.tar.xz
+
+# This machine has everything, so a file that was left out would go unnoticed. The loader's own
+# record shows where each of the packed programs found each library.
+mkdir loaded
+LD_DEBUG=libs LD_DEBUG_OUTPUT=$elsewhere/loaded/process pmpiaccel-gpu-check/run "$@"
+unpacked=$(grep -rlF "initialize program: $elsewhere/" loaded |
+  xargs sed -n 's/.*calling init: //p' | sort -u |
+  { grep -Ev "^$elsewhere/|/(ld-linux[^/]*|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so" || true; })
+if [[ -n $unpacked ]]; then
+  printf 'The archive used these files of this machine:\n%s\n' "$unpacked" >&2
+  exit 1
+fi
