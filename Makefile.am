@@ -17,7 +17,7 @@ noinst_LTLIBRARIES =
 noinst_DATA =
 TESTS =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = bootstrap $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/figures/*.csv)
 
 SUFFIXES = .cu .fatbin .ptx
 .cu.fatbin:
@@ -35,4 +35,6 @@ include tests/sim/sim.am
 include tests/gpu/gpu.am
 include tests/unit/unit.am
 include tests/mpi/mpi.am
+include tests/scripts/scripts.am
+include docs/examples/examples.am
 endif

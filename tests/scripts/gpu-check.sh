@@ -144,11 +144,9 @@ measure() {
 }
 
 part_driver() {
-  if $simulator; then
-    suite driver "$programs/simrun" -n 1 --no-preload "$programs/tests/gpu/driver-suite"
-  else
-    suite driver "$programs/tests/gpu/driver-suite"
-  fi
+  local where=()
+  if $simulator; then where=(SIM_GPUS="$gpus" LD_LIBRARY_PATH="$programs/sim:${LD_LIBRARY_PATH:-}"); fi
+  suite driver env "${where[@]}" "$programs/tests/gpu/driver-suite"
 }
 
 part_demo() {

@@ -22,10 +22,8 @@ cp "$scripts/launch.sh" "$root"
 
 # The programs find each other by relative paths, so they keep the build folder's layout.
 cd "$build"
-find -L simrun demo demo-linked pmpiaccel-bench libpmpiaccel.so sim tests/gpu tests/mpi \
-  -name .libs -prune -o -type f \( -executable -o -name '*.fatbin' \) \
-  -exec cp -L --parents -t "$root/build" {} +
-ln -s libpmpiaccel.so "$root/build/$(objdump -p libpmpiaccel.so | awk '$1 == "SONAME" { print $2 }')"
+find -L simrun sim demo demo-linked pmpiaccel-bench libpmpiaccel.so* tests/gpu/driver-suite \
+  tests/mpi -name .libs -prune -o -type f -executable -exec cp -L --parents -t "$root/build" {} +
 
 mpiexec=$(realpath "$(sed -n 's/^MPIEXEC = //p' Makefile)")
 cp "$mpiexec" "$root/mpi/mpiexec"

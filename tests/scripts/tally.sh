@@ -24,7 +24,8 @@ while read -r result; do
     echo ---
     ((bad > 0)) || bad=1
   fi
-  echo "$(basename "$log" .log): ${line#"$(basename "$log" .sh.log): "}"
+  name=$(basename "${log%.log}" .sh)
+  echo "$name: ${line#"$name: "}"
   passed=$((passed + good)) failed=$((failed + bad))
 done < <(find "$1" -name '*.trs' | sort)
 

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# The demo, on the simulator: it crashes on the bare MPI, and is right with the library.
+set -u
+# shellcheck source=tests/scripts/harness.sh
+. "$(dirname "$0")/harness.sh"
+
+ulimit -c 0
+export PMPIACCEL_REPORT=stderr
+
+was_right() { ((status == 0)) && [[ $(grep -c 'correct on all ranks' "$scratch/out") == 6 ]]; }
+
+crashed() { ((status != 0)) && cat "$scratch/out" "$scratch/err" | grep -q 'Segmentation fault'; }
+
+# took CALL=ROUTE...: the report has exactly these, besides the demo's calls on host memory.
+took() {
+  diff <(printf '%s\n' "$@" | sort) \
+    <(awk '$1 ~ /^MPI_/ && $2 != "pmpi" { print $1 "=" $2 }' "$scratch/err" | sort -u)
+}
+gpu_routes=(MPI_{A,Ia}llreduce={ring,nccl} MPI_Alltoallv=nccl)
+
+run ./simrun -n 2 --no-preload ./demo
+expect "crashes without the library" crashed
+
+run ./simrun -n 4 ./demo
+expect "right when preloaded" was_right
+expect "ring and nccl when preloaded" took "${gpu_routes[@]}"
+
+run ./simrun -n 3 --no-preload ./demo-linked
+expect "right when linked" was_right
+expect "ring and nccl when linked" took "${gpu_routes[@]}"
+
+run ./simrun -n 2 --gpus 1 ./demo
+expect "right on a shared GPU" was_right
+expect "staged on a shared GPU" took MPI_{Allreduce,Iallreduce,Alltoallv}=staged
+
+finish

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Sourced by the shell tests, which `make check` starts in the build folder.
+
+passed=0
+failed=0
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export MPIEXEC_TIMEOUT=60
+
+# run COMMAND...: keeps its exit status in $status, and its output in $scratch/out and $scratch/err.
+run() {
+  status=0
+  "$@" >"$scratch/out" 2>"$scratch/err" </dev/null || status=$?
+}
+
+# expect DESCRIPTION COMMAND...: one test, which passes if the command succeeds.
+expect() {
+  local description=$1
+  shift
+  if "$@"; then
+    passed=$((passed + 1))
+    echo "ok: $description"
+  else
+    failed=$((failed + 1))
+    echo "FAILED: $description (the last run ended with status $status)"
+    cat "$scratch/out" "$scratch/err"
+  fi
+}
+
+# ended_with STATUS out|err PATTERN: a fact about the last run.
+ended_with() { ((status == $1)) && grep -Eq -- "$3" "$scratch/$2"; }
+
+finish() {
+  echo "$(basename "$0" .sh): $passed passed, $failed failed"
+  ((failed == 0))
+}
