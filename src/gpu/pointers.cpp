@@ -2,9 +2,9 @@
 
 #include <link.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <iterator>
 #include <sstream>
@@ -12,6 +12,9 @@
 
 #include "base/names.h"
 #include "gpu/driver.h"
+
+// glibc's record of where the break heap ends. sbrk(0) may ask the kernel, at 250 ns a time.
+extern "C" void* __curbrk;  // NOLINT(bugprone-reserved-identifier)
 
 namespace pmpiaccel::gpu {
 namespace {
@@ -112,7 +115,8 @@ void survey_process_memory() {
 Location locate(std::uintptr_t address) {
   if (stack.end == 0) stack = find_stack();
   if (stack.holds(address) || static_data.holds(address) || !driver.loaded) return {};
-  if (address >= heap_start && address < reinterpret_cast<std::uintptr_t>(sbrk(0))) return {};
+  const void* heap_end = std::atomic_ref(__curbrk).load(std::memory_order_relaxed);
+  if (Range{heap_start, reinterpret_cast<std::uintptr_t>(heap_end)}.holds(address)) return {};
   return ask_driver(address);
 }
 

@@ -13,44 +13,54 @@
 
 namespace pmpiaccel::runtime {
 
-// Stores only the calls at which the decision switches, starting from "the MPI's".
+// Stores only the calls at which the decision switches, starting from "the MPI's". While it doesn't
+// switch, a rank writes only to its own cache line.
 class Decisions {
  public:
   static constexpr unsigned kSwitchesKept = 64;
 
+  struct Log {
+    std::atomic<bool> switching;
+    std::atomic<std::uint64_t> switches;
+    std::uint64_t switch_calls[kSwitchesKept];
+  };
+  struct alignas(Carver::kLine) Reader {
+    std::atomic<std::uint64_t> call;
+    std::atomic<std::uint64_t> switches;
+  };
   struct Shared {
     Shared(Carver& carver, int ranks)
-        : state(carver.take<std::atomic<std::uint64_t>>(1).data()),
-          switch_calls(carver.take<std::uint64_t>(kSwitchesKept)),
-          switches_read(carver.take<std::atomic<std::uint16_t>>(ranks)) {}
+        : log(carver.take<Log>(1).data()), readers(carver.take<Reader>(ranks)) {}
 
-    std::atomic<std::uint64_t>* state;  // calls decided, above 16 bits of switches made
-    std::span<std::uint64_t> switch_calls;
-    std::span<std::atomic<std::uint16_t>> switches_read;  // by each rank
+    Log* log;
+    std::span<Reader> readers;
   };
 
-  Decisions(const Shared& shared, int rank) : shared_(shared), rank_(rank) {}
+  Decisions(const Shared& shared, int rank)
+      : log_(*shared.log), readers_(shared.readers), own_(shared.readers[rank]) {}
 
   // Returns whether this rank's next call is ours. It is whenever the first rank wants that. All
   // ranks share `mutex`.
   template <class Mutex>
   bool next_is_ours(bool wanted, Mutex& mutex) {
     ++call_;
-    std::uint64_t state = shared_.state->load(std::memory_order_acquire);
-    if (state >> 16 < call_) {
-      const bool switches = wanted != ours() && (wanted || has_room());
-      std::unique_lock lock(mutex, std::defer_lock);
-      if (switches) {
-        // Under the lock, so that a rank which loses this call can't overwrite a later switch.
-        lock.lock();
-        if (shared_.state->load() == state) shared_.switch_calls[read_ % kSwitchesKept] = call_;
+    if (wanted == ours()) {
+      // A store and then a load, against the opposite pair below: one side sees the other.
+      own_.call = call_;
+      if (log_.switching) const std::scoped_lock wait_for_it(mutex);
+    } else {
+      const std::scoped_lock lock(mutex);
+      log_.switching = true;
+      const auto arrived = [this](const Reader& reader) { return reader.call >= call_; };
+      if (std::ranges::none_of(readers_, arrived) && (wanted || has_room())) {
+        log_.switch_calls[read_ % kSwitchesKept] = call_;
+        log_.switches = read_ + 1;
       }
-      const std::uint64_t decided = call_ << 16 | static_cast<std::uint16_t>(read_ + switches);
-      if (shared_.state->compare_exchange_strong(state, decided)) state = decided;
+      own_.call = call_;
+      log_.switching = false;
     }
-    if (read_ != static_cast<std::uint16_t>(state) &&
-        shared_.switch_calls[read_ % kSwitchesKept] == call_) {
-      shared_.switches_read[rank_].store(++read_, std::memory_order_release);
+    if (log_.switches > read_ && log_.switch_calls[read_ % kSwitchesKept] == call_) {
+      own_.switches.store(++read_, std::memory_order_release);
     }
     return ours();
   }
@@ -61,15 +71,16 @@ class Decisions {
   // For a switch to the MPI's, and the one back. Without it the call stays ours, which any rank can
   // follow, so the route of a call on device memory never depends on timing.
   bool has_room() const {
-    return std::ranges::all_of(shared_.switches_read, [this](const auto& other) {
-      return static_cast<std::int16_t>(read_ - other.load()) + 2 <= static_cast<int>(kSwitchesKept);
+    return std::ranges::all_of(readers_, [this](const Reader& reader) {
+      return read_ + 2 <= reader.switches + kSwitchesKept;
     });
   }
 
-  Shared shared_;
-  int rank_;
+  Log& log_;
+  std::span<Reader> readers_;
+  Reader& own_;
   std::uint64_t call_ = 0;
-  std::uint16_t read_ = 0;
+  std::uint64_t read_ = 0;
 };
 
 }  // namespace pmpiaccel::runtime

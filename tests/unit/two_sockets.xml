@@ -1,0 +1,33 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE topology SYSTEM "hwloc2.dtd">
+<topology version="2.0">
+  <object type="Machine" os_index="0" cpuset="0x3" complete_cpuset="0x3" nodeset="0x3" complete_nodeset="0x3" allowed_cpuset="0x3" allowed_nodeset="0x3">
+    <object type="Package" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1">
+      <object type="NUMANode" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+      <object type="PU" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+      <object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[00-05]">
+        <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[01-04]" pci_busid="0000:00:01.0" pci_type="0604 [10b5:8747] [0000:0000] 00">
+          <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[03-03]" pci_busid="0000:02:00.0" pci_type="0604 [10b5:8747] [0000:0000] 00">
+            <object type="PCIDev" pci_busid="0000:03:00.0" pci_type="0302 [10de:2330] [10de:0000] a1"/>
+          </object>
+          <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[04-04]" pci_busid="0000:02:01.0" pci_type="0604 [10b5:8747] [0000:0000] 00">
+            <object type="PCIDev" pci_busid="0000:04:00.0" pci_type="0302 [10de:2330] [10de:0000] a1"/>
+          </object>
+        </object>
+        <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[05-05]" pci_busid="0000:00:02.0" pci_type="0604 [10b5:8747] [0000:0000] 00">
+          <object type="PCIDev" pci_busid="0000:05:00.0" pci_type="0302 [10de:2330] [10de:0000] a1"/>
+        </object>
+      </object>
+      <object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[4a-4a]">
+        <object type="PCIDev" pci_busid="0000:4a:00.0" pci_type="0302 [10de:2330] [10de:0000] a1"/>
+      </object>
+    </object>
+    <object type="Package" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2">
+      <object type="NUMANode" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2"/>
+      <object type="PU" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2"/>
+      <object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[81-81]">
+        <object type="PCIDev" pci_busid="0000:81:00.0" pci_type="0302 [10de:2330] [10de:0000] a1"/>
+      </object>
+    </object>
+  </object>
+</topology>
