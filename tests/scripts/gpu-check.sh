@@ -170,23 +170,34 @@ part_host() {
   done
 }
 
-# sweep RANKS KIND CALLS SIZES: times every implementation that can serve this job.
+# sweep RANKS KIND CALLS LARGE-SIZES: times every implementation that can serve this job.
 sweep() {
-  local ranks=$1 name=bench-$2-$1 route routes=(staged)
-  local work=("$bench" --calls "$3" --sizes "$4")
-  if $quick; then work=("$bench" --calls "$3" --sizes "8,64K" --samples 2); fi
-  if [[ $2 == allreduce ]]; then routes+=(ring); fi
-  if $has_nccl && ((ranks <= gpus)); then
-    routes+=(nccl)
-    measure "$name-nccl-by-hand" "$ranks" bare "${work[@]}" --via nccl --name nccl-by-hand
+  local ranks=$1 name=bench-$2-$1 work=("$bench" --calls "$3") large=(--sizes "$4")
+  if $quick; then
+    work+=(--sizes 8 --samples 2) large=(--sizes 64K)
+  else
+    work+=(--sizes "8,64,1K,8K,64K,256K,1M")
   fi
-  measure "$name-staged-by-hand" "$ranks" bare "${work[@]}" --via staging --name staged-by-hand
-  measure "$name-auto" "$ranks" preload PMPIACCEL_ROUTE=auto "${work[@]}" --name pmpiaccel
   # Strict, so that no figure for a route is that of its fallback.
-  for route in "${routes[@]}"; do
-    measure "$name-$route" "$ranks" preload PMPIACCEL_STRICT=1 PMPIACCEL_ROUTE="$route" \
-      "${work[@]}" --name "pmpiaccel-$route"
-  done
+  force() {
+    measure "$name-$1" "$ranks" preload PMPIACCEL_STRICT=1 PMPIACCEL_ROUTE="$1" \
+      "${work[@]}" "${large[@]}" --name "pmpiaccel-$1"
+  }
+  by_hand() {
+    measure "$name-$2" "$ranks" bare "${work[@]}" "${large[@]}" --via "$1" --name "$2"
+  }
+
+  measure "$name-auto" "$ranks" preload PMPIACCEL_ROUTE=auto "${work[@]}" "${large[@]}" \
+    --name pmpiaccel
+  by_hand staging staged-by-hand
+  force staged
+  if $has_nccl && ((ranks <= gpus)); then
+    by_hand nccl nccl-by-hand
+    force nccl
+  fi
+  # Processes take turns on a GPU, so there each hop of a ring costs a time slice.
+  if ((ranks > gpus)); then large=(); fi
+  if [[ $2 == allreduce ]]; then force ring; fi
 }
 
 # NCCL refuses two ranks on a GPU unless each seems to be on a host of its own. It then uses
@@ -200,14 +211,14 @@ check_nccl_on_one_gpu() {
 }
 
 part_bench() {
-  local ranks sizes=8,64,1K,8K,64K,256K,1M,4M
+  local ranks
   if [[ -z $rank_counts ]]; then
     for ranks in 2 4 8; do ((gpus > 1 && ranks > gpus)) || rank_counts+=" $ranks"; done
   fi
   for ranks in $rank_counts; do
-    sweep "$ranks" allreduce allreduce,iallreduce "$sizes,16M,64M,256M"
+    sweep "$ranks" allreduce allreduce,iallreduce 4M,16M,64M,256M
     sweep "$ranks" alltoallv alltoallv-even,alltoallv-skewed,alltoallv-sparse \
-      "$sizes,$((256 * 1024 / ranks))K"
+      "4M,$((256 * 1024 / ranks))K"
   done
   if $has_nccl && ((gpus == 1)); then check_nccl_on_one_gpu; fi
 }

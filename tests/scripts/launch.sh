@@ -9,7 +9,9 @@ gpu_name=
 limit=300 # seconds for one job
 
 # Every job stays on this machine, so nothing needs a network interface but loopback.
-export UCX_TLS=self,sm HYDRA_IFACE=lo HYDRA_LAUNCHER=fork NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1
+export HYDRA_IFACE=lo HYDRA_LAUNCHER=fork NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1
+# Left to itself, a packed UCX would also load the modules of whichever UCX the host has.
+export UCX_TLS=self,sm UCX_MODULES=cma
 
 within_limit() { timeout --foreground --kill-after=10 "$limit" "$@" </dev/null; }
 
