@@ -1,0 +1,116 @@
+// The three calls with made-up data: each fills its buffers, notes itself and checks every byte.
+#pragma once
+
+#include <optional>
+
+#include "ranks/arithmetic.h"
+
+namespace mpitest {
+
+// The wide forms are the ones that end in _c.
+enum class Form { blocking, nonblocking, wide, wide_nonblocking };
+inline constexpr std::array kForms{Form::blocking, Form::nonblocking, Form::wide,
+                                   Form::wide_nonblocking};
+inline constexpr std::array kBlockingAndNot{Form::blocking, Form::nonblocking};
+
+// What the three calls have in common.
+struct Setup {
+  Form form = Form::blocking;
+  bool in_place = false;
+  Placement send{};
+  Placement recv{};
+  MPI_Comm comm = MPI_COMM_WORLD;
+  // The same on all ranks. Calls that could be confused need different ones.
+  int seed = 0;
+  // Needed where this rank's own arguments don't tell.
+  std::optional<Data> data{};
+};
+
+inline Setup all_in(Memory memory, Setup setup = {}) {
+  setup.send.memory = setup.recv.memory = memory;
+  return setup;
+}
+
+class Reduction {
+ public:
+  explicit Reduction(std::int64_t count, const Setup& setup = {}, MPI_Datatype type = MPI_INT,
+                     Op op = Op::sum);
+
+  void* send() const { return send_ ? send_->data() : MPI_IN_PLACE; }
+  void* recv() const { return recv_.data(); }
+  // Makes the call without noting it, and returns the MPI's code.
+  int attempt();
+  // A blocking form also ends here.
+  void start();
+  // Waits for `request`, unless something else has, and checks the result.
+  void finish();
+  void run();
+  void expect_result() const;
+  void expect_untouched() const;
+
+  MPI_Request request = MPI_REQUEST_NULL;
+
+ private:
+  Contents result_over(std::span<const int> ranks) const;
+  Contents input() const;
+  void expect(const Contents& received) const;
+
+  std::int64_t count_;
+  Setup setup_;
+  const Element& element_;
+  Op op_;
+  std::vector<int> sources_;
+  std::optional<Buffer> send_;
+  Buffer recv_;
+};
+
+// How many elements one world rank sends to another. In place it must be symmetric.
+using Counts = std::function<std::int64_t(int from, int to)>;
+
+inline Counts even(std::int64_t count) {
+  return [count](int, int) { return count; };
+}
+
+// Scattered blocks lie in no order, with gaps between them.
+enum class Blocks { packed, scattered };
+
+class Exchange {
+ public:
+  explicit Exchange(const Counts& counts, const Setup& setup = {}, MPI_Datatype type = MPI_INT,
+                    Blocks blocks = Blocks::packed);
+
+  // Makes the call without noting it, and returns the MPI's code.
+  int attempt();
+  void start();
+  void run();
+  void expect_result() const;
+  void expect_untouched() const;
+
+ private:
+  struct Side {
+    std::vector<MPI_Count> counts;
+    std::vector<MPI_Aint> places;
+    std::int64_t bytes = 0;
+  };
+
+  Side lay_out(const std::function<std::int64_t(int peer)>& count, Blocks blocks, int salt) const;
+  Contents contents(const Side& side, bool outgoing) const;
+  void expect(const Contents& received) const;
+
+  Setup setup_;
+  const Element& element_;
+  std::vector<int> peers_;
+  bool any_bytes_ = false;
+  Side from_;
+  Side to_;
+  std::optional<Buffer> send_;
+  Buffer recv_;
+};
+
+// A small and a large call of each kind.
+void try_each_call(Setup setup = {});
+
+// Large enough for every route's way with large messages.
+constexpr std::int64_t kLargeInts = kMiB / sizeof(int) + 3;
+
+}  // namespace mpitest

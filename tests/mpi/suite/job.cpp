@@ -1,0 +1,152 @@
+#include "suite/job.h"
+
+#include <algorithm>
+
+namespace mpitest {
+namespace {
+
+int setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? std::stoi(value) : 0;
+}
+
+int gpus_of(const Job& job) {
+  return job.gpus > 0 ? job.gpus : (job.ranks + job.nodes - 1) / job.nodes;
+}
+
+int time_limit(const Job& job) {
+  if (job.seconds > 0) return job.seconds;
+  // Ranks that share a real GPU wait a time slice for each other at every step.
+  return (on_hardware() ? 600 : 120) * (setting("TEST_SOAK") != 0 ? 20 : 1);
+}
+
+void skip_if_impossible(const Job& job) {
+  if (!on_hardware() || job.needs == Needs::no_cuda) return;
+  if (job.needs == Needs::simulator || job.nodes > 1) cr_skip_test("needs the simulator");
+  const int gpus = setting("TEST_GPUS");
+  if (gpus < gpus_of(job) && (gpus > 1 || job.needs == Needs::separate_gpus)) {
+    cr_skip_test("needs %d GPUs", gpus_of(job));
+  }
+}
+
+}  // namespace
+
+bool on_hardware() { return setting("TEST_GPUS") > 0; }
+
+struct Launch::Plan {
+  explicit Plan(const Job& job) {
+    skip_if_impossible(job);
+    circumstances = {job.forced, job.forced, gpus_of(job) * job.nodes < job.ranks, job.unavailable};
+    if (job.forced != automatic) variables.push_back(text("PMPIACCEL_ROUTE=", name_of(job.forced)));
+    if (on_hardware() || job.needs == Needs::no_cuda) {
+      use_mpiexec(job);
+    } else {
+      use_simrun(job);
+    }
+    variables.insert(variables.end(), job.variables.begin(), job.variables.end());
+    script += job.script;
+    if (!script.empty())
+      command.insert(command.end(), {"sh", "-c", script + "\nexec \"$@\"", "sh"});
+    command.push_back(built(text("tests/mpi/", job.program)));
+    command.insert(command.end(), job.scenarios.begin(), job.scenarios.end());
+  }
+
+  void use_simrun(const Job& job) {
+    // Two ranks may have two cores to themselves on paper, but their streams are threads too.
+    variables.emplace_back("SIM_IDLE_SLEEP=1");
+    command = {built("simrun"),    "-n",      text(job.ranks), "--gpus",
+               text(gpus_of(job)), "--nodes", text(job.nodes)};
+    if (!job.preload) command.emplace_back("--no-preload");
+  }
+
+  void use_mpiexec(const Job& job) {
+    const int gpus = std::min(gpus_of(job), setting("TEST_GPUS"));
+    variables.insert(variables.end(), {"UCX_TLS=self,sm", "HYDRA_IFACE=lo", "NCCL_SOCKET_IFNAME=lo",
+                                       "NCCL_IB_DISABLE=1", text("TEST_GPUS=", gpus)});
+    command = {"mpiexec", "-launcher", "fork", "-n", text(job.ranks)};
+    if (job.preload) {
+      script =
+          text("export LD_PRELOAD=\"${LD_PRELOAD:+$LD_PRELOAD:}", built("libpmpiaccel.so"), "\"\n");
+    }
+    if (job.needs != Needs::no_cuda && gpus < gpus_of(job)) share_one_gpu(job);
+  }
+
+  // NCCL takes ranks with different host ids for different machines, so it lets them share.
+  void share_one_gpu(const Job& job) {
+    script += "export NCCL_HOSTID=rank-$PMI_RANK\n";
+    circumstances.gpu_shared = true;
+    rerouted = true;
+    if (job.forced == staged) return;
+    circumstances.forced_allreduce = job.forced == nccl ? nccl : ring;
+    circumstances.forced_alltoallv = nccl;
+    variables.push_back(
+        text("PMPIACCEL_ROUTE=alltoallv=nccl,allreduce=", name_of(circumstances.forced_allreduce)));
+  }
+
+  Words variables{text("PMPIACCEL_REPORT=", kReportFile)};
+  std::string script;
+  Words command;
+  Circumstances circumstances;
+  bool rerouted = false;
+};
+
+Launch::Launch(const Job& job) : Launch(job, Plan(job)) {}
+
+Launch::Launch(const Job& job, const Plan& plan)
+    : Process(plan.variables, plan.command, time_limit(job)),
+      job_(job),
+      circumstances_(plan.circumstances),
+      rerouted_(plan.rerouted) {}
+
+void Launch::expect_success() const {
+  cr_assert_eq(status, 0, "%s", story());
+  for (int rank = 0; rank < job_.ranks; ++rank) {
+    cr_assert(has_file(tally_file(rank)), "rank %d didn't finish: %s", rank, story());
+  }
+  const int allowed = job_.may_log ? lines_with(err, {"pmpiaccel"}) : 0;
+  cr_expect(out.empty() && std::ssize(lines_of(err)) == allowed, "it isn't silent: %s", story());
+}
+
+Report Launch::report() const { return parse_report(file(kReportFile), job_.ranks); }
+
+void Launch::expect_routes(const Routes& routes) const { expect_routes(routes, circumstances_); }
+
+void Launch::expect_routes(const Routes& routes, const Circumstances& circumstances) const {
+  Tally tally;
+  for (int rank = 0; rank < job_.ranks; ++rank) {
+    std::istringstream in(file(tally_file(rank)));
+    add_tally(in, tally);
+  }
+  const Report rows = report();
+  std::string wrong = disagreements(rows, tally, circumstances);
+
+  // A shared GPU moves calls between the two GPU routes, but must leave some of them there.
+  const Routes taken = routes_in(rows);
+  const auto on_gpu = [](const Routes& some) { return some.contains(ring) || some.contains(nccl); };
+  if (rerouted_ ? on_gpu(taken) != on_gpu(routes) : taken != routes) {
+    wrong += text("the routes are", names_of(taken), " and not", names_of(routes), '\n');
+  }
+  if (wrong.empty()) return;
+  for (const Row& row : rows) {
+    wrong += text("  ", row.calls, ' ', row.call, ' ', row.route, ": ", row.reason, '\n');
+  }
+  cr_expect_fail("%s%s", wrong.c_str(), story());
+}
+
+std::int64_t Launch::calls(Call call, Route route) const {
+  std::int64_t total = 0;
+  for (const Row& row : report()) {
+    if (row.call == kCallNames[static_cast<int>(call)] && row.route == name_of(route)) {
+      total += row.calls;
+    }
+  }
+  return total;
+}
+
+void check(const Job& job, const Routes& routes) {
+  const Launch launch(job);
+  launch.expect_success();
+  launch.expect_routes(routes);
+}
+
+}  // namespace mpitest

@@ -1,0 +1,86 @@
+// Launches ranks: under simrun or, with TEST_GPUS=<n>, on a machine that has n GPUs.
+#pragma once
+
+#include <criterion/criterion.h>
+
+#include "suite/process.h"
+#include "suite/routes.h"
+
+namespace mpitest {
+
+using enum Route;
+
+enum class Needs {
+  any_gpu,        // on a machine with one, the ranks share it and the GPU routes are forced
+  separate_gpus,  // as many as the job says
+  simulator,
+  no_cuda,  // only mpiexec and the library
+};
+
+constexpr const char* kReportFile = "report.json";
+
+struct Job {
+  Words scenarios{};
+  int ranks = 2;
+  int gpus = 0;  // of a node; by default one for each of its ranks
+  int nodes = 1;
+  Route forced = automatic;
+  Needs needs = Needs::any_gpu;
+  Words variables{};     // NAME=value, for all ranks
+  std::string script{};  // runs in each rank's shell before the program, with $PMI_RANK set
+  Routes unavailable{};  // whose set-up is meant to fail
+  bool may_log = false;
+  const char* program = "scenarios";
+  bool preload = true;
+  int seconds = 0;  // by default, enough for any job that doesn't hang
+};
+
+bool on_hardware();
+
+// Skips the test if the machine can't run the job.
+class Launch : public Process {
+ public:
+  explicit Launch(const Job& job);
+
+  // That every rank ran all its scenarios, and nothing was printed that shouldn't be.
+  void expect_success() const;
+  Report report() const;
+  // That each call took its proper route, and that those are `routes` and perhaps pmpi.
+  void expect_routes(const Routes& routes) const;
+  void expect_routes(const Routes& routes, const Circumstances& circumstances) const;
+  // Summed over the ranks.
+  std::int64_t calls(Call call, Route route) const;
+
+ private:
+  struct Plan;
+  Launch(const Job& job, const Plan& plan);
+
+  Job job_;
+  Circumstances circumstances_;
+  bool rerouted_;
+};
+
+// Launches the job, and expects success by these routes.
+void check(const Job& job, const Routes& routes);
+
+}  // namespace mpitest
+
+// A test of one job: JOB_TEST(suite, name, ({ring, nccl}), .scenarios = {"a", "b"}, .ranks = 3)
+#define JOB_TEST(suite, name, routes, ...) \
+  Test(suite, name) { check({__VA_ARGS__}, Routes routes); }
+
+// A test for each route that can be forced on an allreduce.
+#define ON_EACH_ROUTE(suite, name, ...)                              \
+  Test(suite, name##_on_ring) { check_forced({__VA_ARGS__}, ring); } \
+  Test(suite, name##_on_nccl) { check_forced({__VA_ARGS__}, nccl); } \
+  Test(suite, name##_on_staged) { check_forced({__VA_ARGS__}, staged); }
+
+namespace mpitest {
+
+// For a job all of whose device calls that route can serve.
+inline void check_forced(Job job, Route route) {
+  job.forced = route;
+  check(job, {route});
+}
+
+}  // namespace mpitest

@@ -1,0 +1,71 @@
+// How a rank tells the suite which calls it made. It says only what an application knows; the suite
+// works out from that which routes the library's report must show.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <istream>
+#include <map>
+#include <ostream>
+#include <sstream>
+#include <string>
+
+namespace mpitest {
+
+enum class Call { allreduce, iallreduce, alltoallv };
+constexpr std::array<const char*, 3> kCallNames{"MPI_Allreduce", "MPI_Iallreduce", "MPI_Alltoallv"};
+
+enum class Data {
+  none,         // no rank has any bytes
+  host,         // this rank has only host buffers
+  host_racing,  // the same, in a nonblocking call that a device rank may have reached first
+  mixed,        // the call has both host and device buffers
+  plain,        // all on GPUs, contiguous, and of a type and operation that NCCL has
+  beyond_nccl,  // the same, but only the library's kernel has the type and operation
+  irregular,    // on GPUs, with gaps, a user's operation, a location or a long double
+  spread,       // on GPUs, in an intercommunicator or on several nodes
+};
+
+struct Made {
+  Call call;
+  Data data;
+  int ranks;
+  std::int64_t bytes;  // sent by this rank
+
+  auto operator<=>(const Made&) const = default;
+};
+
+using Tally = std::map<Made, std::int64_t>;
+
+inline void write_tally(std::ostream& out, const Tally& tally) {
+  for (const auto& [made, times] : tally) {
+    out << static_cast<int>(made.call) << ' ' << static_cast<int>(made.data) << ' ' << made.ranks
+        << ' ' << made.bytes << ' ' << times << '\n';
+  }
+}
+
+inline void add_tally(std::istream& in, Tally& tally) {
+  int call = 0;
+  int data = 0;
+  int ranks = 0;
+  std::int64_t bytes = 0;
+  for (std::int64_t times = 0; in >> call >> data >> ranks >> bytes >> times;) {
+    tally[{static_cast<Call>(call), static_cast<Data>(data), ranks, bytes}] += times;
+  }
+}
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return out.str();
+}
+
+// In the job's working directory. A rank that ran all its scenarios leaves one.
+inline std::string tally_file(int rank) { return text("tally-", rank); }
+
+constexpr std::int64_t kKiB = 1 << 10;
+constexpr std::int64_t kMiB = 1 << 20;
+
+}  // namespace mpitest
