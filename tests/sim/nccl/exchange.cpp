@@ -65,6 +65,8 @@ class Stall {
   Stall(const Stall&) = delete;
   Stall& operator=(const Stall&) = delete;
 
+  unsigned depth() const { return depth_; }
+
   void set(unsigned depth) {
     // No chain without a cycle is longer than the job.
     if (depth > 2 * kMaxRanks) {
@@ -104,7 +106,9 @@ void exchange(const std::vector<Transfer>& transfers) {
       }
       std::erase_if(direction, [](const auto& entry) { return entry.second.done(); });
     }
-    stall.set(moved ? 0 : deepest_peer + 1);
+    // A peer that was just woken still shows its old depth. One step a turn keeps two ranks that
+    // take turns from counting each other up.
+    stall.set(moved ? 0 : std::min(deepest_peer, stall.depth()) + 1);
     if (!moved) self.doze(seen);
   }
 }
