@@ -19,7 +19,7 @@ const char* name_of(Memory memory);
 using Bytes = std::vector<unsigned char>;
 
 // Fills the guards, and whatever a buffer's contents leave out.
-constexpr unsigned char kBlank = 0xA5;
+constexpr unsigned char kBlank = 0x5C;
 
 // A stretch of a buffer that repeats `period`.
 struct Stretch {
