@@ -26,7 +26,7 @@ inline void require(bool condition, CUresult otherwise = CUDA_ERROR_INVALID_VALU
 
 template <class T>
 T& output(T* pointer) {
-  require(pointer != nullptr);
+  if (!pointer) throw Refusal{CUDA_ERROR_INVALID_VALUE};
   return *pointer;
 }
 

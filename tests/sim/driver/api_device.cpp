@@ -39,9 +39,9 @@ CUresult start() {
 
 CUresult describe(CUresult error, const char** text, bool by_name) {
   switch (error) {
-#define ERROR(driver, runtime, description)         \
-  case driver:                                      \
-    output(text) = by_name ? #driver : description; \
+#define ERROR(driver, runtime, description)           \
+  case driver:                                        \
+    output(text) = by_name ? #driver : (description); \
     return CUDA_SUCCESS;
 #include "errors.def"
 #undef ERROR

@@ -58,7 +58,7 @@ Address allocate(Kind kind, std::size_t bytes, const std::shared_ptr<Context>& c
   if (kind == Kind::managed) allocation->managed_charge.emplace(gpu, bytes);
   if (!allocation->host_can_touch()) allocation->physical = std::make_shared<Physical>(gpu, bytes);
   allocation->place(allocation->physical ? allocation->physical->file.number() : -1);
-  poison(allocation->mapping->start, allocation->mapping->bytes);
+  poison(allocation->view(allocation->reservation->start), allocation->reservation->bytes);
   require(enter(allocation), CUDA_ERROR_OUT_OF_MEMORY);
   return allocation->base;
 }

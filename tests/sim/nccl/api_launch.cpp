@@ -80,9 +80,6 @@ void connect(const Launch& launch) {
 }
 
 void start(const std::shared_ptr<Launch>& launch) {
-  // Within a group, the order of the communicators is free.
-  std::ranges::stable_sort(launch->allreduces, {},
-                           [](const Allreduce& call) { return call.communicator->key; });
   connect(*launch);
   const Communicator& first = *launch->involved.front();
   const UsingContext scope(first);
@@ -116,7 +113,8 @@ ncclResult_t end_group(ncclResult_t fault) {
   require(group.depth > 0, ncclInvalidUsage, "no group is open");
   if (group.error == ncclSuccess) group.error = fault;
   if (--group.depth > 0) return fault;
-  const Group closed = std::exchange(group, {});
+  const Group closed = group;
+  group = {};
   const std::shared_ptr<Launch> launch(closed.pending);
   if (closed.error != ncclSuccess || !launch) return closed.error;
   return perform(launch->involved, [launch] { start(launch); });
@@ -207,7 +205,10 @@ ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDa
         0) {
       sim::die("ncclAllReduce was given a misaligned buffer");
     }
-    pending_launch(communicator, stream).allreduces.push_back(call);
+    // Within a group, the order of the communicators is free.
+    std::vector<Allreduce>& calls = pending_launch(communicator, stream).allreduces;
+    const auto key = [](const Allreduce& other) { return other.communicator->key; };
+    calls.insert(std::ranges::upper_bound(calls, communicator->key, {}, key), call);
   });
 }
 

@@ -64,7 +64,7 @@ const char* describe(cudaError_t error, bool by_name) {
 #define ERROR(driver, runtime, description)                  \
   case runtime:                                              \
     static_assert(static_cast<int>(driver) == int{runtime}); \
-    return by_name ? #runtime : description;
+    return by_name ? #runtime : (description);
 #include "errors.def"
     default:
       return "unrecognized error code";

@@ -107,7 +107,7 @@ int Inside::enter(Call& call, int usual_error) const {
 }
 
 bool& default_stream_is_per_thread() {
-  thread_local bool per_thread = false;
+  static thread_local bool per_thread = false;
   return per_thread;
 }
 

@@ -90,7 +90,7 @@ void* mmap(void* address, size_t length, int protection, int flags, int descript
 unsigned ucp_worker_progress(void* worker) {
   NEXT(ucp_worker_progress);
   static const bool scarce = cores_are_scarce();
-  thread_local unsigned idle_polls = 0;
+  static thread_local unsigned idle_polls = 0;
   const unsigned events = next(worker);
   idle_polls = events == 0 ? idle_polls + 1 : 0;
   if (scarce && idle_polls % 8 == 7) usleep(1);
