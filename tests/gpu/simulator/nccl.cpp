@@ -97,6 +97,18 @@ Test(stand_in_nccl, a_late_rank_is_not_taken_for_a_cycle) {
   cr_assert_eq(state().nccl_communicators, 0U);
 }
 
+Test(stand_in_nccl, a_long_message_is_not_taken_for_a_cycle) {
+  constexpr std::size_t kBytes = 192 << 20;
+  const Ranks job(2);
+  job.run([&](int rank) {
+    ncclComm_t communicator = job.join(0, rank);
+    const CUdeviceptr memory = device_words(rank, kBytes);
+    MUST(rank == 1 ? NCCL(ncclSend)(pointer(memory), kBytes, ncclUint8, 0, communicator, nullptr)
+                   : NCCL(ncclRecv)(pointer(memory), kBytes, ncclUint8, 1, communicator, nullptr));
+    MUST_GIVE(word_at(memory + kBytes - 4), 1);
+  });
+}
+
 Test(stand_in_nccl, a_send_and_a_receive_must_have_one_size) {
   expect_death(SIGABRT, "don't match", [] {
     const Ranks job(2);

@@ -102,9 +102,9 @@ void start(const std::shared_ptr<Launch>& launch) {
 
 // No destructor: exit destroys the main thread's variables before it runs atexit handlers.
 struct Group {
-  unsigned depth;
-  ncclResult_t error;
-  Launch* pending;
+  unsigned depth = 0;
+  ncclResult_t error = ncclSuccess;
+  Launch* pending = nullptr;
 };
 thread_local Group group;
 
@@ -113,16 +113,16 @@ ncclResult_t end_group(ncclResult_t fault) {
   require(group.depth > 0, ncclInvalidUsage, "no group is open");
   if (group.error == ncclSuccess) group.error = fault;
   if (--group.depth > 0) return fault;
-  const Group closed = group;
-  group = {};
+  const Group closed = std::exchange(group, {});
   const std::shared_ptr<Launch> launch(closed.pending);
   if (closed.error != ncclSuccess || !launch) return closed.error;
   return perform(launch->involved, [launch] { start(launch); });
 }
 
 Launch& pending_launch(const CommunicatorPtr& communicator, cudaStream_t stream) {
-  if (!group.pending) group.pending = new Launch{.involved = {communicator}, .stream = stream};
+  if (!group.pending) group.pending = new Launch;
   Launch& launch = *group.pending;
+  if (launch.involved.empty()) launch = {.involved = {communicator}, .stream = stream};
   if (launch.stream != stream || launch.involved.front()->context != communicator->context) {
     die("the stand-in for NCCL takes one stream and one GPU in each group");
   }
