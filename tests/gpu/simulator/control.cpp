@@ -120,6 +120,10 @@ Test(control, handles_of_other_nodes_and_unreachable_gpus_are_refused) {
   CUdeviceptr memory = 0;
   cr_assert_eq(open_from(far, memory), CUDA_ERROR_INVALID_VALUE);
   cr_assert_eq(open_from(unlinked, memory), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+  for (const Child* child : {&far, &unlinked}) {
+    child->link.send(true);
+    cr_assert_eq(child->finish(), 0);
+  }
 }
 
 Test(control, links_follow_the_matrix_through_the_visible_devices) {
