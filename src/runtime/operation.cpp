@@ -122,11 +122,14 @@ exec::Task Operation::run() {
 
   const bool moves_device_data = call_.send.memory == Memory::device ||
                                  call_.recv.memory == Memory::device || situation_.tally.any_device;
-  const auto forced = job_.settings.forced_routes[index_of(call_.collective)];
+  // A nonblocking reduction can be ours with host memory on every rank. No route is forced on it.
+  const auto forced =
+      moves_device_data ? job_.settings.forced_routes[index_of(call_.collective)] : std::nullopt;
+  const bool no_data = !moves_device_data && call_.collective == Collective::alltoallv;
   plan::Choice choice{};
   bool refused = false;
   do {
-    choice = moves_device_data ? choose(situation_, forced) : plan::choose_for_no_data();
+    choice = no_data ? plan::choose_for_no_data() : choose(situation_, forced);
     refused = choice.fell_back && job_.settings.strict;
     if (choice.algorithm == nullptr || (refused && turn_)) break;
     if (choice.algorithm->waits_on_gpu) co_await connect(*choice.algorithm);
