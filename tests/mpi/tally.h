@@ -17,14 +17,16 @@ enum class Call { allreduce, iallreduce, alltoallv };
 constexpr std::array<const char*, 3> kCallNames{"MPI_Allreduce", "MPI_Iallreduce", "MPI_Alltoallv"};
 
 enum class Data {
-  none,         // no rank has any bytes
-  host,         // this rank has only host buffers
-  host_racing,  // the same, in a nonblocking call that a device rank may have reached first
-  mixed,        // the call has both host and device buffers
-  plain,        // all on GPUs, contiguous, and of a type and operation that NCCL has
-  beyond_nccl,  // the same, but only the library's kernel has the type and operation
-  irregular,    // on GPUs, with gaps, a user's operation, a location or a long double
-  spread,       // on GPUs, in an intercommunicator or on several nodes
+  invalid,        // the arguments are wrong
+  none,           // no rank has any bytes
+  host,           // this rank has only host buffers
+  host_racing,    // the same, in a nonblocking call that a device rank may have reached first
+  mixed,          // the call has both host and device buffers
+  plain,          // all on GPUs, contiguous, and of a type and operation that NCCL has
+  beyond_nccl,    // the same, but only the library's kernel has the type and operation
+  irregular,      // on GPUs, with gaps, a user's operation, a location or a long double
+  spread,         // on GPUs, in an intercommunicator or on several nodes
+  after_failure,  // on GPUs, after a call has failed on the node
 };
 
 struct Made {

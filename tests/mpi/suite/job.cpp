@@ -33,6 +33,11 @@ void skip_if_impossible(const Job& job) {
 
 bool on_hardware() { return setting("TEST_GPUS") > 0; }
 
+void skip_without(const char* tool) {
+  if (on_hardware() && Process({}, {tool, "--version"}, 60).status != 0)
+    cr_skip_test("needs %s", tool);
+}
+
 struct Launch::Plan {
   explicit Plan(const Job& job) {
     skip_if_impossible(job);
@@ -107,6 +112,10 @@ void Launch::expect_success() const {
   cr_expect(out.empty() && std::ssize(lines_of(err)) == allowed, "it isn't silent: %s", story());
 }
 
+void Launch::expect_failure() const {
+  cr_assert(status != 0 && !timed_out() && !has_file(tally_file(0)), "%s", story());
+}
+
 Report Launch::report() const { return parse_report(file(kReportFile), job_.ranks); }
 
 void Launch::expect_routes(const Routes& routes) const { expect_routes(routes, circumstances_); }
@@ -131,16 +140,6 @@ void Launch::expect_routes(const Routes& routes, const Circumstances& circumstan
     wrong += text("  ", row.calls, ' ', row.call, ' ', row.route, ": ", row.reason, '\n');
   }
   cr_expect_fail("%s%s", wrong.c_str(), story());
-}
-
-std::int64_t Launch::calls(Call call, Route route) const {
-  std::int64_t total = 0;
-  for (const Row& row : report()) {
-    if (row.call == kCallNames[static_cast<int>(call)] && row.route == name_of(route)) {
-      total += row.calls;
-    }
-  }
-  return total;
 }
 
 void check(const Job& job, const Routes& routes) {

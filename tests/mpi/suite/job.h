@@ -36,6 +36,8 @@ struct Job {
 };
 
 bool on_hardware();
+// A GPU host may lack the tools of a build machine.
+void skip_without(const char* tool);
 
 // Skips the test if the machine can't run the job.
 class Launch : public Process {
@@ -44,12 +46,12 @@ class Launch : public Process {
 
   // That every rank ran all its scenarios, and nothing was printed that shouldn't be.
   void expect_success() const;
+  // That the job stopped by itself, and no rank got to its end.
+  void expect_failure() const;
   Report report() const;
   // That each call took its proper route, and that those are `routes` and perhaps pmpi.
   void expect_routes(const Routes& routes) const;
   void expect_routes(const Routes& routes, const Circumstances& circumstances) const;
-  // Summed over the ranks.
-  std::int64_t calls(Call call, Route route) const;
 
  private:
   struct Plan;

@@ -99,7 +99,12 @@ Routes routes_in(const Report& report) {
 std::string disagreements(const Report& report, const Tally& tally,
                           const Circumstances& circumstances) {
   std::map<std::string, Account> accounts;
+  bool any_invalid = false;
   for (const auto& [made, times] : tally) {
+    if (made.data == Data::invalid) {
+      any_invalid = true;
+      continue;
+    }
     const auto add = [&](const char* route, bool certain) {
       Account& account = accounts[text(kCallNames[static_cast<int>(made.call)], " on ", route)];
       account.most.add(times, times * made.bytes);
@@ -110,8 +115,8 @@ std::string disagreements(const Report& report, const Tally& tally,
     add("any route", true);
   }
   for (const Row& row : report) {
-    // Ranks note only the calls that should succeed.
-    if (row.route == name_of(pmpi) && row.reason == "invalid arguments") continue;
+    // An invalid call is either passed on to the MPI or not reported at all.
+    if (any_invalid && row.route == name_of(pmpi)) continue;
     for (const char* route : {row.route.c_str(), "any route"}) {
       accounts[text(row.call, " on ", route)].reported.add(row.calls, row.bytes);
     }
