@@ -80,8 +80,8 @@ find_nccl() {
 
 choose_machine() {
   if [[ -z $simulated_gpus && -z $nccl_folder ]]; then nccl_folder=$(find_nccl) || has_nccl=false; fi
-  if [[ -d $here/mpi ]]; then
-    PATH=$here/mpi:$PATH
+  if [[ -x $here/bin/mpiexec ]]; then
+    PATH=$here/bin:$PATH
     add_library_folder "$here/lib:$programs"
   fi
   if [[ -n $simulated_gpus ]]; then

@@ -15,7 +15,7 @@ scripts=$(dirname "$(realpath "$0")")
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
 root=$staging/pmpiaccel-gpu-check
-mkdir -p "$root"/{build,mpi,lib/ucx}
+mkdir -p "$root"/{build,bin,lib/ucx}
 
 cp "$scripts/gpu-check.sh" "$root/run"
 cp "$scripts/launch.sh" "$root"
@@ -26,20 +26,22 @@ find -L simrun sim demo demo-linked pmpiaccel-bench libpmpiaccel.so* tests/gpu/d
   tests/mpi -name .libs -prune -o -type f -executable -exec cp -L --parents -t "$root/build" {} +
 
 mpiexec=$(realpath "$(sed -n 's/^MPIEXEC = //p' Makefile)")
-cp "$mpiexec" "$root/mpi/mpiexec"
-cp "$(dirname "$mpiexec")/hydra_pmi_proxy" "$root/mpi"
+cp "$mpiexec" "$root/bin/mpiexec"
+cp "$(dirname "$mpiexec")/hydra_pmi_proxy" "$root/bin"
+# The MPI suite reads the library's symbols with these.
+cp -L "$(command -v nm)" "$(command -v readelf)" "$root/bin"
 # UCX opens its single-copy transport late, from a folder beside itself.
 cp -L "$(pkg-config --variable=libdir ucx)"/ucx/libuct_cma.so.0 "$root/lib/ucx"
 
 # Whatever those load, except the project's own libraries and those that must be the host's: the
 # driver, NCCL (too large), and the C and C++ runtimes, which the host's driver and NCCL use too.
-find "$root"/{build,mpi,lib} -type f -exec sh -c 'ldd "$@" 2>/dev/null || true' sh {} + |
+find "$root"/{build,bin,lib} -type f -exec sh -c 'ldd "$@" 2>/dev/null || true' sh {} + |
   awk -v build="$build/" -v root="$root/" \
     '$2 == "=>" && $3 ~ /^\// && index($3, build) != 1 && index($3, root) != 1 { print $3 }' |
   grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cuda|nccl)\.so' | sort -u |
   xargs cp -L -t "$root/lib"
 
-find "$root"/{build,mpi} -type f -executable -exec strip --strip-unneeded {} +
+find "$root"/{build,bin} -type f -executable -exec strip --strip-unneeded {} +
 tar -C "$staging" --owner=0 --group=0 -cf - "$(basename "$root")" | xz --threads=0 -3 >"$archive"
 
 bytes=$(stat --format=%s "$archive")
