@@ -12,12 +12,18 @@ using enum Op;
 template <class T>
 concept Complex = requires(T value) { value.imag(); };
 
+template <std::same_as<bool> T>
+T input(Op op, std::uint64_t bits) {
+  return op == lxor ? bits >> 63 != 0 : (bits >> 61 == 0) == (op == lor);
+}
+
 template <std::integral T>
+  requires(!std::same_as<T, bool>)
 T input(Op op, std::uint64_t bits) {
   const bool seldom = bits >> 61 == 0;
   if (op == land) return seldom ? T{} : static_cast<T>(bits);
   if (op == lor) return seldom ? static_cast<T>(bits) : T{};
-  if (op == lxor || std::is_same_v<T, bool>) return bits >> 63 ? static_cast<T>(bits) : T{};
+  if (op == lxor) return bits >> 63 ? static_cast<T>(bits) : T{};
   // Or else the result of eight ranks would be nearly all zeros, or all ones.
   if (op == prod) return static_cast<T>(bits | 1);
   if (op == band) return static_cast<T>(bits | scramble(bits) | scramble(bits, 1));
@@ -43,11 +49,10 @@ T input(Op op, std::uint64_t bits) {
 
 template <class T>
 T combine(Op op, T a, T b) {
-  if constexpr (Complex<T>) {
-    return op == sum ? a + b : a * b;
-  } else if (op == min || op == max) {
-    return (a < b) == (op == min) ? a : b;
-  } else if constexpr (std::floating_point<T>) {
+  if constexpr (!Complex<T>) {
+    if (op == min || op == max) return (a < b) == (op == min) ? a : b;
+  }
+  if constexpr (!std::integral<T>) {
     return op == sum ? a + b : a * b;
   } else {
     // Unsigned, so that overflow wraps.

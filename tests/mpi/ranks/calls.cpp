@@ -113,7 +113,7 @@ Exchange::Side Exchange::lay_out(const std::function<std::int64_t(int)>& count, 
   };
   std::vector<int> order(peers_.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, luck);
+  std::ranges::sort(order, {}, [&](int peer) { return std::pair(luck(peer), peer); });
   Side side{std::vector<MPI_Count>(order.size()), std::vector<MPI_Aint>(order.size())};
   MPI_Aint end = 0;
   for (const int peer : order) {

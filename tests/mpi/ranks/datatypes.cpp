@@ -248,8 +248,8 @@ SCENARIO(exchanges_of_each_constructor) {
 
 SCENARIO(reductions_of_each_constructor) {
   for (const Shape& shape : all_shapes()) {
-    // MPICH sizes its own temporary buffers wrongly for these, on host memory too.
-    if (shape.extent < shape.size()) continue;
+    // MPICH 4.0 overruns its own temporary buffer for these, on host memory too.
+    if (shape.extent < 0 && world_size() > 1) continue;
     const Adder adder(shape);
     const Field send(shape, multiples_of(world_rank() + 1));
     const Field recv(shape);
@@ -317,6 +317,7 @@ SCENARIO(from_the_bottom) {
 
   static MPI_Aint offset;
   offset = address_of(values.data());
+  // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the type.
   const auto add_there = [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
     const auto at = [](void* base) {
       return reinterpret_cast<int*>(reinterpret_cast<std::intptr_t>(base) + offset);

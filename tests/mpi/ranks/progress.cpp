@@ -207,7 +207,7 @@ THREADED_SCENARIO(a_thread_for_each_step) {
 THREADED_SCENARIO(a_communicator_for_each_thread) {
   std::vector<Comm> comms;
   while (comms.size() < 8) comms.push_back(world_copy());
-  std::vector<std::jthread> threads;
+  std::deque<std::jthread> threads;
   for (int i = 0; i < std::ssize(comms); ++i) {
     threads.emplace_back([i, comm = MPI_Comm{comms[i]}] {
       use_own_gpu();

@@ -16,10 +16,10 @@ enum class Start { frame, threaded_frame, own };
 
 bool add_scenario(const char* name, Start start, void (*body)()) noexcept;
 
-#define SCENARIO_WITH(start, name)                                              \
-  static void scenario_##name();                                                \
-  static const bool added_##name = add_scenario(#name, start, scenario_##name); \
-  static void scenario_##name()
+#define SCENARIO_WITH(start, name)                                       \
+  void scenario_##name();                                                \
+  const bool added_##name = add_scenario(#name, start, scenario_##name); \
+  void scenario_##name()
 
 // Runs after MPI_Init, with the rank's GPU current.
 #define SCENARIO(name) SCENARIO_WITH(Start::frame, name)

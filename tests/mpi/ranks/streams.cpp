@@ -76,9 +76,11 @@ void reduce_behind_late_kernels(cudaStream_t stream) {
 void reduce_beside_a_held(cudaStream_t stream) {
   const TestKernels kernels;
   for (const Form form : kBlockingAndNot) {
-    Reduction(kCount, {.form = form}).run();
+    Reduction first(kCount, {.form = form});
     Reduction reduction(kCount, {.form = form, .seed = 1});
+    // The call may be set to wait for no stream.
     OK(cudaDeviceSynchronize());
+    first.run();
     {
       const Hold hold(kernels, stream);
       reduction.start();

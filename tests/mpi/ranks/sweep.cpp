@@ -33,6 +33,17 @@ void reduce_around(const std::set<std::int64_t>& sizes, MPI_Datatype type) {
   }
 }
 
+void exchange(const Counts& counts, bool in_place) {
+  constexpr std::array kTypes{MPI_INT, MPI_BYTE, MPI_DOUBLE, MPI_SHORT, MPI_C_DOUBLE_COMPLEX};
+  for (const Blocks blocks : {Blocks::packed, Blocks::scattered}) {
+    Setup setup = next_setup();
+    setup.in_place = in_place;
+    setup.form = scramble(setup.seed) % 2 == 0 ? Form::blocking : Form::wide;
+    const Element& element = element_of(kTypes[setup.seed % kTypes.size()]);
+    Exchange(counts, shifted_by_rank(setup, element.alignment), element.type, blocks).run();
+  }
+}
+
 int ring_blocks() {
   int multiprocessors = 0;
   OK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, own_gpu()));
@@ -115,16 +126,6 @@ SCENARIO(exchanges) {
       [](int /*from*/, int to) { return to == 0 ? 4097 : 0; },
       [=](int from, int to) { return from == 0 && to == last ? kMiB / 4 + 1 : 0; }};
 
-  const auto exchange = [](const Counts& counts, bool in_place) {
-    constexpr std::array kTypes{MPI_INT, MPI_BYTE, MPI_DOUBLE, MPI_SHORT, MPI_C_DOUBLE_COMPLEX};
-    for (const Blocks blocks : {Blocks::packed, Blocks::scattered}) {
-      Setup setup = next_setup();
-      setup.in_place = in_place;
-      setup.form = scramble(setup.seed) % 2 == 0 ? Form::blocking : Form::wide;
-      const Element& element = element_of(kTypes[setup.seed % kTypes.size()]);
-      Exchange(counts, shifted_by_rank(setup, element.alignment), element.type, blocks).run();
-    }
-  };
   for (const Counts& counts : symmetric) {
     for (const bool in_place : {false, true}) exchange(counts, in_place);
   }

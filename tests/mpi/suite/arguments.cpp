@@ -58,6 +58,8 @@ JOB_TEST(datatypes, exchanges_when_staged, ({staged}),
          .scenarios = {"exchanges_of_each_constructor", "from_the_bottom"}, .forced = staged)
 JOB_TEST(datatypes, reductions, ({staged}),
          .scenarios = {"reductions_of_each_constructor", "gaps_of_another_request"}, .ranks = 3)
+JOB_TEST(datatypes, reductions_on_one_rank, ({staged}),
+         .scenarios = {"reductions_of_each_constructor"}, .ranks = 1)
 JOB_TEST(datatypes, from_the_bottom, ({nccl, staged}), .scenarios = {"from_the_bottom"}, .ranks = 3)
 
 JOB_TEST(communicators, copies, ({ring, nccl}), .scenarios = {"copies"}, .ranks = 3)

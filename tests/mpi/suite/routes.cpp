@@ -100,13 +100,16 @@ std::string disagreements(const Report& report, const Tally& tally,
                           const Circumstances& circumstances) {
   std::map<std::string, Account> accounts;
   bool any_invalid = false;
-  for (const auto& [made, times] : tally) {
+  for (const auto& entry : tally) {
+    const Made& made = entry.first;
+    const std::int64_t times = entry.second;
     if (made.data == Data::invalid) {
       any_invalid = true;
       continue;
     }
+    const char* call = kCallNames.at(static_cast<int>(made.call));
     const auto add = [&](const char* route, bool certain) {
-      Account& account = accounts[text(kCallNames[static_cast<int>(made.call)], " on ", route)];
+      Account& account = accounts[text(call, " on ", route)];
       account.most.add(times, times * made.bytes);
       if (certain) account.least.add(times, times * made.bytes);
     };
@@ -117,7 +120,7 @@ std::string disagreements(const Report& report, const Tally& tally,
   for (const Row& row : report) {
     // An invalid call is either passed on to the MPI or not reported at all.
     if (any_invalid && row.route == name_of(pmpi)) continue;
-    for (const char* route : {row.route.c_str(), "any route"}) {
+    for (const std::string& route : {row.route, std::string("any route")}) {
       accounts[text(row.call, " on ", route)].reported.add(row.calls, row.bytes);
     }
   }

@@ -158,7 +158,7 @@ Test(settings, strict_is_fatal_by_default) {
 
 // Each of two ranks makes five different calls, twice.
 Test(settings, each_log_level_adds_lines) {
-  cr_expect_str_empty(log_at("error").c_str());
+  cr_expect(log_at("error").empty());
   cr_expect_eq(lines_of(log_at("")).size(), 1);
   const std::string info = log_at("Info");
   cr_expect_eq(lines_with(info, {" took "}), 10, "%s", info.c_str());
