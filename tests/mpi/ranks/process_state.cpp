@@ -143,8 +143,6 @@ PROGRAM(exit_without_finalize) {
   use_own_gpu();
   try_each_call(all_in(argument() == "host" ? Memory::host : Memory::device));
   OK(MPI_Barrier(MPI_COMM_WORLD));
-  // The launcher kills the other ranks when one leaves, which would make the status a race.
-  if (world_rank() != 0) pause();
 }
 
 // MPI_Finalize deletes MPI_COMM_SELF's attributes while MPI still works.

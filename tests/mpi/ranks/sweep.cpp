@@ -182,8 +182,13 @@ SCENARIO(exchange_with_a_null_rank) {
 constexpr std::int64_t kBeyondInt = std::int64_t{INT_MAX} + 6;
 
 SCENARIO(huge_reduction) {
-  const Form form = argument() == "nonblocking" ? Form::wide_nonblocking : Form::wide;
-  Reduction(kBeyondInt, {.form = form, .in_place = true}, MPI_UINT8_T).run();
+  Reduction(kBeyondInt, {.form = Form::wide, .in_place = true}, MPI_UINT8_T).run();
+}
+
+SCENARIO(huge_reduction_across_nodes) {
+  Reduction(kBeyondInt, {.form = Form::wide_nonblocking, .in_place = true, .data = Data::spread},
+            MPI_UINT8_T)
+      .run();
 }
 
 // The count fits an int, and the bytes don't.

@@ -17,7 +17,7 @@ int gpus_of(const Job& job) {
 int time_limit(const Job& job) {
   if (job.seconds > 0) return job.seconds;
   // Ranks that share a real GPU wait a time slice for each other at every step.
-  return (on_hardware() ? 600 : 120) * (setting("TEST_SOAK") != 0 ? 20 : 1);
+  return (on_hardware() ? 600 : 120) * (soaking() ? 20 : 1);
 }
 
 void skip_if_impossible(const Job& job) {
@@ -32,6 +32,7 @@ void skip_if_impossible(const Job& job) {
 }  // namespace
 
 bool on_hardware() { return setting("TEST_GPUS") > 0; }
+bool soaking() { return setting("TEST_SOAK") != 0; }
 
 void skip_without(const char* tool) {
   if (on_hardware() && Process({}, {tool, "--version"}, 60).status != 0)

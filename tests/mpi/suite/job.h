@@ -36,6 +36,7 @@ struct Job {
 };
 
 bool on_hardware();
+bool soaking();
 // A GPU host may lack the tools of a build machine.
 void skip_without(const char* tool);
 

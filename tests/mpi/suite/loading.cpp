@@ -100,12 +100,21 @@ JOB_TEST(ending, reset_then_go_on, ({ring, nccl, staged}), .scenarios = {"reset_
 JOB_TEST(ending, finalize_at_exit, ({ring, nccl}), .scenarios = {"finalize_at_exit"})
 JOB_TEST(ending, calls_during_finalize, ({ring, nccl}), .scenarios = {"calls_during_finalize"})
 
+// The launcher kills the other ranks when one leaves, so its status is a race. Each rank's shell
+// keeps that rank's own, and stays until both are known.
 Test(ending, exit_without_finalize) {
-  const Launch bare({.scenarios = {"exit_without_finalize=host"}, .preload = false});
-  const Launch loaded(
-      {.scenarios = {"exit_without_finalize=device"}, .variables = {"PMPIACCEL_LOG=info"}});
-  cr_expect(!loaded.timed_out() && loaded.has_file(tally_file(0)), "%s", loaded.story());
-  cr_expect_eq(loaded.status, bare.status, "%s\n%s", loaded.story(), bare.story());
+  const std::string script =
+      "\"$@\"; echo $? >status-$PMI_RANK\n"
+      "until [ -s status-0 ] && [ -s status-1 ]; do sleep 0.1; done; exit";
+  const Launch bare(
+      {.scenarios = {"exit_without_finalize=host"}, .script = script, .preload = false});
+  const Launch loaded({.scenarios = {"exit_without_finalize=device"},
+                       .variables = {"PMPIACCEL_LOG=info"},
+                       .script = script});
+  for (const Launch* launch : {&bare, &loaded}) {
+    cr_expect(launch->file("status-0") == "0\n" && launch->file("status-1") == "0\n", "%s",
+              launch->story());
+  }
   cr_expect_gt(lines_with(loaded.err, {"took ring"}), 0, "%s", loaded.story());
   cr_expect_eq(lines_with(loaded.err, {"took staged"}), 0, "%s", loaded.story());
 }

@@ -5,7 +5,7 @@ namespace mpitest {
 namespace {
 
 void sweep(Route route, int ranks) {
-  const bool soak = std::getenv("TEST_SOAK") != nullptr;
+  const bool soak = soaking();
   Words scenarios{"small_counts", "threshold_counts", "alignments", "exchanges",
                   "calls_without_data"};
   // Auto adds only a choice to what the forced routes show.
@@ -43,8 +43,15 @@ SWEEP(7)
 SWEEP(8)
 
 ON_EACH_ROUTE(huge, reduction, .scenarios = {"huge_reduction"})
+JOB_TEST(huge, bytes_on_ring, ({ring}), .scenarios = {"huge_bytes"}, .forced = ring)
 JOB_TEST(huge, exchange_on_nccl, ({nccl}), .scenarios = {"huge_exchange", "far_displacement"})
 JOB_TEST(huge, exchange_on_staged, ({staged}), .scenarios = {"huge_exchange", "far_displacement"},
          .forced = staged)
+
+// Staged in one piece, beyond the budget of pinned memory.
+Test(huge, reduction_across_nodes) {
+  if (!soaking()) cr_skip_test("needs TEST_SOAK=1");
+  check({.scenarios = {"huge_reduction_across_nodes"}, .nodes = 2}, {staged});
+}
 
 }  // namespace mpitest
