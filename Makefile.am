@@ -4,7 +4,7 @@ AM_DISTCHECK_CONFIGURE_FLAGS = --enable-tests
 AM_CPPFLAGS = -I$(srcdir)/src -DFMT_HEADER_ONLY -DMPICH_SKIP_MPICXX \
 	$(MPI_CFLAGS) $(HWLOC_CFLAGS) $(CUDA_CFLAGS)
 AM_CXXFLAGS = -Wall -Wextra -Wshadow -Wno-missing-field-initializers -pthread
-NVCCFLAGS = -std=c++20 -O3 -I$(srcdir)/src
+NVCCFLAGS = -std=c++20 -O3 -fmad=false -I$(srcdir)/src
 if WERROR
 AM_CXXFLAGS += -Werror
 NVCCFLAGS += -Werror all-warnings
@@ -22,7 +22,7 @@ EXTRA_DIST = bootstrap $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/figures/*.c
 SUFFIXES = .cu .fatbin .ptx
 .cu.fatbin:
 	@$(MKDIR_P) $(@D)
-	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) $(NVCC_ARCH_FLAGS) -fatbin -o $@ $<
+	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) $(NVCC_ARCH_FLAGS) --threads 2 -Xfatbin -compress-all -fatbin -o $@ $<
 .cu.ptx:
 	@$(MKDIR_P) $(@D)
 	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) -ptx -o $@ $<

@@ -7,10 +7,11 @@
 
 namespace pmpiaccel {
 
-enum class Route { pmpi, staged, nccl, ring };
-constexpr auto kRouteNames = std::to_array<std::string_view>({"pmpi", "staged", "nccl", "ring"});
+enum class Route { pmpi, staged, nccl, ring, oneshot, twoshot, direct, shared };
+constexpr auto kRouteNames = std::to_array<std::string_view>(
+    {"pmpi", "staged", "nccl", "ring", "oneshot", "twoshot", "direct", "shared"});
 
-// Each stands for its blocking and nonblocking calls alike.
+// Each stands for its blocking, nonblocking and persistent calls alike.
 enum class Collective { allreduce, alltoallv };
 constexpr auto kCollectiveNames = std::to_array<std::string_view>({"allreduce", "alltoallv"});
 

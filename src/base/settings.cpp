@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/sizes.h"
 
 namespace pmpiaccel {
 namespace {
@@ -75,6 +76,19 @@ void read_routes(std::string_view text, Settings& into) {
   }
 }
 
+void read_scratch(std::string_view text, Settings& into) {
+  constexpr std::int64_t kUnit = 2 << 20;
+  const std::int64_t bytes = read_size(folded(text)).value_or(0);
+  if (bytes < kUnit || bytes > 1 << 30) throw Error("sizes from 2M to 1G");
+  into.scratch_bytes = bytes / kUnit * kUnit;
+}
+
+void read_map_budget(std::string_view text, Settings& into) {
+  into.map_budget_bytes = read_size(folded(text));
+  if (!into.map_budget_bytes && folded(text) != "auto")
+    throw Error("auto, or a size such as 0 or 4G");
+}
+
 constexpr std::string_view kOrderNames[] = {"default-stream", "device", "none"};
 
 constexpr Setting kSettings[] = {
@@ -83,6 +97,10 @@ constexpr Setting kSettings[] = {
     {"PMPIACCEL_ROUTE", "auto", true, read_routes},
     {"PMPIACCEL_STRICT", "0", true,
      [](std::string_view text, Settings& into) { into.strict = read_switch(text); }},
+    {"PMPIACCEL_REPRODUCIBLE", "0", true,
+     [](std::string_view text, Settings& into) { into.reproducible = read_switch(text); }},
+    {"PMPIACCEL_SCRATCH", "16M", true, read_scratch},
+    {"PMPIACCEL_MAP_BUDGET", "auto", false, read_map_budget},
     {"PMPIACCEL_ORDER", "default-stream", false,
      [](std::string_view text, Settings& into) {
        into.order = static_cast<Order>(choose(kOrderNames, text));
@@ -154,7 +172,8 @@ SettingsReading read_settings(const char* const* environment) {
 }
 
 std::uint64_t job_wide_fingerprint(const Settings& settings) {
-  std::uint64_t fingerprint = hash_of(settings.enable, settings.strict, settings.report.empty());
+  std::uint64_t fingerprint = hash_of(settings.enable, settings.strict, settings.reproducible,
+                                      settings.scratch_bytes, settings.report.empty());
   for (const auto& route : settings.forced_routes) {
     fingerprint = hash_of(fingerprint, route ? index_of(*route) : kRouteNames.size());
   }

@@ -19,6 +19,9 @@ struct Settings {
   bool enable{};
   std::array<std::optional<Route>, kCollectiveNames.size()> forced_routes;
   bool strict{};
+  bool reproducible{};
+  std::int64_t scratch_bytes{};
+  std::optional<std::int64_t> map_budget_bytes;  // empty for a share of the GPU
   Order order{};
   LogLevel log{};
   std::string report;  // empty, kReportToStderr or a path

@@ -7,42 +7,28 @@
 #include <optional>
 #include <vector>
 
+#include "exec/operands.h"
 #include "exec/resources.h"
 #include "plan/schedule.h"
 
 namespace pmpiaccel::exec {
 
-// What a schedule leaves open: the application's addresses and handles.
-struct Operands {
-  struct Buffer {
-    std::uintptr_t address = 0;
-    MPI_Datatype type = MPI_DATATYPE_NULL;
-    std::shared_ptr<gpu::Context> context;  // null unless it is device memory
-  };
-  Buffer send;
-  Buffer recv;
-  MPI_Comm comm = MPI_COMM_NULL;
-  MPI_Op op = MPI_OP_NULL;
-  kernels::Reduction reduction{};
-  bool blocking = true;
-  bool in_place = false;
-
-  // Where kernels run.
-  const std::shared_ptr<gpu::Context>& context() const {
-    return recv.context ? recv.context : send.context;
-  }
-};
-
+// A persistent call runs its executor many times. One that makes MPI calls must be used, and
+// destroyed, by application threads only.
 class Executor {
  public:
-  // `turn` is null for a call that has not been agreed. Its lane has the links that the steps need.
-  Executor(Resources& resources, const Operands& operands, Turn* turn)
-      : resources_(resources), operands_(operands), turn_(turn) {}
+  // For a persistent call, this makes the MPI's own persistent request if the schedule has one.
+  Executor(Resources& resources, const plan::Call& call, const Operands& operands,
+           plan::Schedule schedule);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
 
-  // When it ends, even with an error, nothing touches the buffers any more.
-  Task run(const plan::Schedule& schedule);
+  // `turn` is null for a call that has not been agreed; its lane has the links that the steps need.
+  // When the task ends, even with an error, nothing of this rank's touches the buffers any more.
+  Task run(Turn* turn);
 
-  // Whether a nonblocking MPI call of the schedule has been made.
+  // Whether this run has started a nonblocking MPI call.
   bool started_mpi() const { return started_mpi_; }
 
  private:
@@ -50,39 +36,69 @@ class Executor {
     std::vector<gpu::Marker> marks;  // from the oldest
     bool unmarked_work = false;
   };
+  struct VectorArguments {
+    std::vector<MPI_Count> counts;
+    std::vector<MPI_Aint> displacements;
+  };
 
-  Task take_steps(const plan::Schedule& schedule);
+  // executor.cpp
+  Task start(const plan::Step& step);
   void abort_peer_work();
-
+  // Throws if the work in the device queue will never end.
+  void check_device_work();
   void take(const plan::Copy& step);
   void take(const plan::Mark& step);
   Task take(const plan::Await& step);
   Task take(const plan::Barrier& step);
-  void take(const plan::CombineWindows& step);
   void take(const plan::EndTurn& step);
-  Task take(const plan::MpiAllreduce& step);
-  void take(const plan::MpiAlltoallv& step);
-  Task take(const plan::RingAllreduce& step);
-  Task take(const plan::NcclAllreduce& step);
-  Task take(const plan::NcclExchange& step);
-
-  Task enter_nccl();
-  Task nccl_settled();
-  // Throws if the work that involves peers will never end.
-  void check_peer_work();
-
   std::uintptr_t address(plan::Place place) const;
+  std::byte* pointer(plan::Place place) const {
+    return reinterpret_cast<std::byte*>(address(place));
+  }
   gpu::Context* context(plan::Queue queue) const;
   CUstream stream(plan::Queue queue) const;
 
+  // host_steps.cpp
+  void take(const plan::CombineWindows& step);
+  void take(const plan::SwapWindows& step);
+  void take(const plan::FoldPieces& step);
+  Task take(const plan::MpiAllreduce& step);
+  Task take(const plan::MpiAllgather& step);
+  Task take(const plan::MpiAlltoallv& step);
+  template <auto Blocking, auto Nonblocking, auto Init, class... Arguments>
+  Task call_mpi(Arguments... arguments);
+
+  // device_steps.cpp
+  Task take(const plan::SharedReduce& step);
+  Task take(const plan::SharedExchange& step);
+  Task take(const plan::SharedTranspose& step);
+  Task take(const plan::DeviceAllreduce& step);
+  Task take(const plan::DeviceExchange& step);
+  Task launch_allreduce(const plan::DeviceAllreduce& step);
+  Task launch_direct(const plan::DeviceExchange& step);
+  template <class Enqueue>
+  Task call_nccl(Enqueue enqueue);
+  template <class Kind>
+  Kind& hold_link();
+  bool may_launch();
+  void note_launch();
+  Task await_kernel();
+
   Resources& resources_;
+  const plan::Call& call_;
   const Operands& operands_;
-  Turn* turn_;
+  plan::Schedule schedule_;
   std::optional<gpu::PinnedPool::Lease> staging_;
+  MPI_Request request_ = MPI_REQUEST_NULL;
+  std::array<VectorArguments, 2> vectors_;  // the MPI reads them until its request completes
+
+  // Of one run.
+  Turn* turn_ = nullptr;
   std::array<QueueState, plan::kQueues> queues_;
-  // Set once work that involves peers may be running.
-  std::shared_ptr<RingLink> ring_;
-  std::shared_ptr<NcclLink> nccl_;
+  std::shared_ptr<Link> link_;  // set once work that waits for peers may be running
+  gpu::NcclCommunicator* nccl_ = nullptr;
+  gpu::Workspace* workspace_ = nullptr;  // set while a kernel of ours may be running
+  kernels::Stamp serial_ = 0;
   unsigned polls_ = 0;
   bool started_mpi_ = false;
 };

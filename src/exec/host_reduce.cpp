@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-// The loops here are worth vectorising whatever the build's level.
-#ifndef __clang__
-#pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic")
-#endif
+#include "kernels/arithmetic.h"
 
 namespace pmpiaccel::exec {
 namespace {
@@ -43,6 +40,10 @@ void reduce_into_all(std::span<std::byte* const> buffers, std::size_t bytes,
     for (std::byte* other : buffers.subspan(1)) reduce_into(total, other + done, piece, reduction);
     for (std::byte* other : buffers.subspan(1)) std::memcpy(other + done, total, piece);
   }
+}
+
+void swap_bytes(std::byte* a, std::byte* b, std::size_t bytes) {
+  std::swap_ranges(a, a + bytes, b);
 }
 
 }  // namespace pmpiaccel::exec

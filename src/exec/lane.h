@@ -10,11 +10,11 @@
 
 #include "exec/node.h"
 #include "exec/task.h"
+#include "plan/ballot.h"
 
 namespace pmpiaccel::exec {
 
-struct RingLink;
-struct NcclLink;
+struct Link;
 
 class Lane {
  public:
@@ -55,8 +55,7 @@ class Lane {
   bool peer_has_declined() const;
 
   // The links that this lane used last.
-  std::shared_ptr<RingLink> ring;
-  std::shared_ptr<NcclLink> nccl;
+  std::array<std::shared_ptr<Link>, plan::kLinkKinds> links;
   // How many calls have ended their turn.
   std::uint64_t calls_ended = 0;
 
@@ -70,19 +69,24 @@ class Lane {
   std::uint64_t round_ = 0;
 };
 
-// A call's sole use of its lane and of this process's window, scratch and device queues.
+// A call's sole use of its lane and of this process's window, scratch and device queues. It
+// lives until the call has finished, which may be long after its turn has ended.
 class Turn {
  public:
-  Turn(Lane& lane, kernels::Stamp epoch) : lane_(lane), epoch_(epoch) {}
+  Turn(Lane& lane, kernels::Stamp epoch, bool all_idle)
+      : lane_(lane), epoch_(epoch), all_idle_(all_idle) {}
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
     if (held_) lane_.node().set_broken();  // peers count on the rest of this call
     end();
+    lane_.node().finish_call();
   }
 
   Lane& lane() const { return lane_; }
   kernels::Stamp epoch() const { return epoch_; }
+  // Whether every rank had finished all its earlier calls when it voted.
+  bool all_idle() const { return all_idle_; }
   bool held() const { return held_; }
 
   void end() {
@@ -94,6 +98,7 @@ class Turn {
  private:
   Lane& lane_;
   kernels::Stamp epoch_;
+  bool all_idle_;
   bool held_ = true;
 };
 

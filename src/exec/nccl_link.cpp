@@ -4,26 +4,16 @@
 
 namespace pmpiaccel::exec {
 
-// A ring's neighbour writes there only while this rank's ring kernel runs, in the same stream.
-static_assert(plan::kScratchBytes <= sizeof(kernels::Workspace::slots));
-
 int NcclLink::nccl_rank(int node_rank) const {
   return static_cast<int>(std::ranges::lower_bound(node_ranks_, node_rank) - node_ranks_.begin());
 }
 
 // Finds out all that can go wrong on one rank alone, before any rank waits inside NCCL.
-Task NcclLink::prepare(Lane& lane, bool has_room) {
-  co_await lane.agree(has_room);
-  if (!has_room) {
-    failure = "a rank is at its limit of NCCL communicators";
-    worth_keeping = false;
-    co_return;
-  }
-
+Task NcclLink::prepare(Lane& lane) {
   // NCCL goes through the CUDA runtime, which would switch to the primary context.
-  bool ok = !context || succeeds(LogLevel::info, Route::nccl, [&] {
+  bool ok = !context || succeeds(LogLevel::info, "NCCL", [&] {
     if (!context->is_primary()) throw Error("the buffers are not in a primary context");
-    scratch = context->workspace().address();
+    context->workspace();  // an exchange in place needs its scratch
   });
   co_await lane.agree(ok);
   if (!ok) {
@@ -34,14 +24,14 @@ Task NcclLink::prepare(Lane& lane, bool has_room) {
   if (context) {
     std::future<void> loaded = offload(gpu::load_nccl);
     co_await until([&] { return is_ready(loaded); });
-    ok = succeeds(LogLevel::info, Route::nccl, [&] { loaded.get(); });
+    ok = succeeds(LogLevel::info, "NCCL", [&] { loaded.get(); });
   }
   co_await lane.agree(ok);
   if (!ok) failure = "a rank has no NCCL 2.14 or later";
 }
 
-Task NcclLink::establish(Lane& lane, const std::vector<Member>& members, bool has_room) {
-  co_await prepare(lane, has_room);
+Task NcclLink::establish(Lane& lane, const std::vector<Member>& members) {
+  co_await prepare(lane);
   if (failure != nullptr) co_return;
   failure = "NCCL's set-up failed";
 
@@ -54,7 +44,7 @@ Task NcclLink::establish(Lane& lane, const std::vector<Member>& members, bool ha
       members.begin();
   ncclUniqueId unique_id{};
   bool ok = lane.rank() != root ||
-            succeeds(LogLevel::warn, Route::nccl, [&] { unique_id = gpu::new_nccl_id(); });
+            succeeds(LogLevel::warn, "NCCL", [&] { unique_id = gpu::new_nccl_id(); });
   co_await lane.agree(ok);
   if (!ok) co_return;
   std::vector<ncclUniqueId> ids;
@@ -72,7 +62,7 @@ Task NcclLink::establish(Lane& lane, const std::vector<Member>& members, bool ha
       return is_ready(created) || lane.peer_has_declined();
     });
     ok = is_ready(created) &&
-         succeeds(LogLevel::warn, Route::nccl, [&] { communicator = created.get(); });
+         succeeds(LogLevel::warn, "NCCL", [&] { communicator = created.get(); });
   }
   co_await lane.agree(ok);
   if (ok) {

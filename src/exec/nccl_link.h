@@ -7,19 +7,19 @@ namespace pmpiaccel::exec {
 
 // An NCCL communicator over the members that have a GPU, in the order of their node ranks.
 struct NcclLink : Link {
+  static constexpr plan::Facility kFacility = plan::Facility::nccl;
   // Each can take hundreds of megabytes of device memory.
   static constexpr std::size_t kMaxLinks = 8;
   static constexpr std::ptrdiff_t kMaxIdle = 2;
 
-  Task establish(Lane& lane, const std::vector<Member>& members, bool has_room);
+  Task establish(Lane& lane, const std::vector<Member>& members) override;
 
   int nccl_rank(int node_rank) const;
 
   std::unique_ptr<gpu::NcclCommunicator> communicator;  // null on a rank without a GPU
-  std::uintptr_t scratch = 0;
 
  private:
-  Task prepare(Lane& lane, bool has_room);
+  Task prepare(Lane& lane);
 
   std::vector<int> node_ranks_;
 };

@@ -24,6 +24,7 @@ Node::Layout::Layout(Carver& carver, int ranks)
       next_tickets(carver.take<Ticket>(ranks)),
       buckets(carver.take<Offset>(kBuckets)),
       free_entries(carver.take<Offset>(ranks + 1)),
+      desks(carver.take<Desk>(ranks)),
       heap(carver.take<std::byte>(ranks * kHeapBytesPerRank)),
       windows(carver.take<std::byte>(ranks * plan::kWindowBytes, kLargestPage)) {}
 

@@ -1,5 +1,5 @@
-// What the ranks of one node share: the launch order, a record for each communicator, and a window
-// of host memory for each rank.
+// What the ranks of one node share: the launch order, a record for each communicator, and a desk
+// and a window of host memory for each rank.
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +10,8 @@
 
 #include "base/carver.h"
 #include "base/mapping.h"
-#include "kernels/ring_args.h"
+#include "exec/desk.h"
+#include "kernels/workspace.h"
 
 namespace pmpiaccel::exec {
 
@@ -25,6 +26,7 @@ class Node {
 
   int rank() const { return rank_; }
   std::byte* window(int node_rank) const;
+  Desk& desk(int node_rank) const { return layout_.desks[node_rank]; }
 
   // For the whole node; held only for a few stores.
   void lock() const { pthread_mutex_lock(&layout_.header->mutex); }
@@ -38,6 +40,10 @@ class Node {
     return serving_.load(std::memory_order_acquire) == ticket;
   }
   void end_turn() { serving_.fetch_add(1, std::memory_order_release); }
+
+  // A call finishes when nothing of it runs any more.
+  void finish_call() { ++finished_calls_; }
+  Ticket finished_calls() const { return finished_calls_; }
 
   // Set when a rank fails after its peers have begun to rely on it. Every wait for a peer then
   // fails, and later calls are staged.
@@ -74,6 +80,7 @@ class Node {
     std::span<Ticket> next_tickets;
     std::span<Offset> buckets;
     std::span<Offset> free_entries;  // by number of members
+    std::span<Desk> desks;
     std::span<std::byte> heap;
     std::span<std::byte> windows;
   };
@@ -87,6 +94,7 @@ class Node {
   Layout layout_;
   int rank_;
   std::atomic<Ticket> serving_ = 0;
+  std::atomic<Ticket> finished_calls_ = 0;
 };
 
 }  // namespace pmpiaccel::exec

@@ -4,17 +4,11 @@
 
 #include <numeric>
 
-#include "exec/threads.h"
 #include "plan/ring_order.h"
 #include "topology/pci_tree.h"
 
 namespace pmpiaccel::exec {
 namespace {
-
-struct Offer {
-  CUipcMemHandle workspace;
-  unsigned max_blocks;
-};
 
 plan::Cost cost_to(const gpu::Context& own, const gpu::DeviceName& peer, bool order_matters) {
   if (peer.uuid_hash == own.name().uuid_hash) return link_cost(plan::PeerLink::same_gpu, 0, {});
@@ -49,75 +43,38 @@ std::vector<int> ring_of(const std::vector<Member>& members, const std::vector<p
 
 }  // namespace
 
-Task RingLink::establish(Lane& lane, const std::vector<Member>& members, bool has_room) {
+Task RingLink::establish(Lane& lane, const std::vector<Member>& members) {
   const std::size_t size = members.size();
-  Offer own{};
   std::vector<plan::Cost> own_costs(size);
-  // Loading kernels and hwloc takes long enough to starve the MPI, so another thread does it.
-  std::future<void> prepared = offload([&] {
-    if (!has_room || lane.node().rank() >= static_cast<int>(kernels::kMaxNodeRanks)) {
-      throw Error("too many rings, or too many ranks on the node");
-    }
-    workspace = &context->workspace();
-    workspace->load_kernels();
-    own.max_blocks = workspace->max_blocks();
-    if (size > 1) own.workspace = workspace->export_handle();
+  std::function<void()> measure = [&] {
     // Up to three GPUs make only one ring.
     for (std::size_t i = 0; i < size; ++i)
       own_costs[i] = cost_to(*context, members[i].device, size > 3);
-  });
-  co_await until([&] { return is_ready(prepared); });
-  bool ok = succeeds(LogLevel::warn, Route::ring, [&] { prepared.get(); });
-  co_await lane.agree(ok);
-  if (!ok) {
-    failure = "a rank couldn't prepare its GPU for the ring";
-    co_return;
-  }
+  };
+  co_await prepare(lane, std::move(measure));
+  if (failure != nullptr) co_return;
 
-  std::vector<Offer> offers;
   std::vector<plan::Cost> costs;
-  co_await lane.all_gather(own, offers);
   co_await lane.all_gather(std::span<const plan::Cost>(own_costs), costs);
   const std::vector<int> ring = ring_of(members, costs);
   if (ring.empty()) {
     failure = "the GPUs lack the peer access for a ring";
     co_return;
   }
-
-  const std::size_t position = std::ranges::find(ring, lane.rank()) - ring.begin();
-  const int next = ring[(position + 1) % size];
-  const int previous = ring[(position + size - 1) % size];
-  ok = size == 1 || succeeds(LogLevel::warn, Route::ring, [&] {
-         next_ = workspace->import(members[next].endpoint, offers[next].workspace);
-         previous_ = workspace->import(members[previous].endpoint, offers[previous].workspace);
-       });
-  co_await lane.agree(ok);
-  if (!ok) {
-    next_ = previous_ = nullptr;
-    failure = "CUDA IPC failed on a rank";
-    co_return;
-  }
-
-  max_blocks_ = std::ranges::min(offers, {}, &Offer::max_blocks).max_blocks;
-  args_ = {.next = next_ ? next_->get() : workspace->address(),
-           .previous = previous_ ? previous_->get() : workspace->address(),
-           .ranks = static_cast<unsigned>(size),
-           .position = static_cast<unsigned>(position),
-           .own_node_rank = static_cast<unsigned>(lane.node().rank()),
-           .next_node_rank = static_cast<unsigned>(members[next].endpoint.node_rank)};
-  if (lane.rank() == 0) log(LogLevel::info, "ring order: {}", fmt::join(ring, " "));
+  position_ = std::ranges::find(ring, lane.rank()) - ring.begin();
+  const std::vector<int> neighbours{ring[(position_ + 1) % size],
+                                    ring[(position_ + size - 1) % size]};
+  next_node_rank_ = lane.members()[neighbours[0]];
+  previous_node_rank_ = lane.members()[neighbours[1]];
+  co_await import(lane, members, neighbours);
+  if (failure == nullptr && lane.rank() == 0)
+    log(LogLevel::info, "ring order: {}", fmt::join(ring, " "));
 }
 
-void RingLink::launch(std::uintptr_t to, std::uintptr_t from, std::uint64_t bytes,
-                      kernels::Reduction reduction, kernels::Stamp epoch) const {
-  kernels::RingArgs args = args_;
-  args.send = from;
-  args.recv = to;
-  args.bytes = bytes;
-  args.epoch = epoch;
-  args.shape = kernels::ring_shape(bytes, args.ranks, max_blocks_);
-  args.reduction = reduction;
-  workspace->launch_ring(args);
+void RingLink::allreduce(const Turn& turn, const kernels::Operands& operands) const {
+  auto args = kernels::ring_args(group(turn, position_, workspace->scratch_bytes()), operands,
+                                 peer(next_node_rank_), peer(previous_node_rank_));
+  workspace->launch(gpu::Kernel::ring, args, threads);
 }
 
 }  // namespace pmpiaccel::exec

@@ -1,26 +1,23 @@
 #pragma once
 
-#include "exec/link.h"
+#include "exec/kernel_link.h"
 
 namespace pmpiaccel::exec {
 
 // A rank's place in a ring, and its neighbours' workspaces.
-struct RingLink : Link {
+struct RingLink : KernelLink {
+  static constexpr plan::Facility kFacility = plan::Facility::ring;
   static constexpr std::size_t kMaxLinks = 4096;
   static constexpr std::ptrdiff_t kMaxIdle = 8;
 
-  Task establish(Lane& lane, const std::vector<Member>& members, bool has_room);
+  Task establish(Lane& lane, const std::vector<Member>& members) override;
 
-  void launch(std::uintptr_t to, std::uintptr_t from, std::uint64_t bytes,
-              kernels::Reduction reduction, kernels::Stamp epoch) const;
-
-  gpu::Workspace* workspace = nullptr;
+  void allreduce(const Turn& turn, const kernels::Operands& operands) const;
 
  private:
-  kernels::RingArgs args_{};
-  unsigned max_blocks_ = 0;
-  std::shared_ptr<const gpu::ImportedMemory> next_;
-  std::shared_ptr<const gpu::ImportedMemory> previous_;
+  unsigned position_ = 0;
+  int next_node_rank_ = 0;
+  int previous_node_rank_ = 0;
 };
 
 }  // namespace pmpiaccel::exec

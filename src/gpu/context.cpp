@@ -19,10 +19,12 @@ bool Marker::passed() {
   return true;
 }
 
-Context::Context(const ContextRef& ref) : ref_(ref) {
+Context::Context(const ContextRef& ref, std::size_t scratch_bytes)
+    : ref_(ref), scratch_bytes_(scratch_bytes) {
   const Current current(ref_);
   driver.context_device(&device_);
   name_ = name_device(device_);
+  driver.device_memory(&memory_bytes_, device_);
   // Peers wait for our kernels, so these go ahead of the application's.
   int lowest = 0;
   int highest = 0;
@@ -96,7 +98,8 @@ bool Context::stopped(CUstream stream) const noexcept {
 }
 
 Workspace& Context::workspace() {
-  if (!workspace_) workspace_ = std::make_unique<Workspace>(ref_, device_, streams_.back().get());
+  if (!workspace_)
+    workspace_ = std::make_unique<Workspace>(ref_, device_, streams_.back().get(), scratch_bytes_);
   return *workspace_;
 }
 
@@ -145,7 +148,7 @@ std::shared_ptr<Context> Contexts::find_or_add(const ContextRef& ref) {
     if (context->ref().id == ref.id) return context;
   }
   std::erase_if(contexts_, [](const auto& context) { return !context->ref().alive(); });
-  return contexts_.emplace_back(std::make_shared<Context>(ref));
+  return contexts_.emplace_back(std::make_shared<Context>(ref, scratch_bytes_));
 }
 
 // For memory that belongs to no context: the thread's own if it is on that GPU, else the primary.

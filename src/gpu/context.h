@@ -45,11 +45,12 @@ class Context {
  public:
   static constexpr std::size_t kStreams = 3;
 
-  explicit Context(const ContextRef& ref);
+  Context(const ContextRef& ref, std::size_t scratch_bytes);
 
   const ContextRef& ref() const { return ref_; }
   CUdevice device() const { return device_; }
   const DeviceName& name() const { return name_; }
+  std::size_t memory_bytes() const { return memory_bytes_; }
   bool is_primary() const;
   // None of them waits for the legacy stream, or holds it up.
   CUstream stream(std::size_t index) const { return streams_[index].get(); }
@@ -64,6 +65,7 @@ class Context {
   // These two make what they need at first use, and are for the call whose turn it is.
   Workspace& workspace();
   void pin_window(void* window, std::size_t bytes);
+  bool kernels_loaded() const { return workspace_ && workspace_->kernels_loaded(); }
 
  private:
   friend class Marker;
@@ -73,6 +75,8 @@ class Context {
   ContextRef ref_;
   CUdevice device_ = 0;
   DeviceName name_;
+  std::size_t memory_bytes_ = 0;
+  std::size_t scratch_bytes_;
   std::array<Stream, kStreams> streams_;
   std::mutex events_mutex_;
   std::vector<Event> idle_events_;
@@ -83,7 +87,7 @@ class Context {
 // All the contexts that buffers have been seen in.
 class Contexts {
  public:
-  Contexts() = default;
+  explicit Contexts(std::size_t scratch_bytes) : scratch_bytes_(scratch_bytes) {}
   Contexts(const Contexts&) = delete;
   Contexts& operator=(const Contexts&) = delete;
   ~Contexts();
@@ -96,6 +100,7 @@ class Contexts {
   std::shared_ptr<Context> find_or_add(const ContextRef& ref);
   CUcontext context_on(int ordinal);
 
+  std::size_t scratch_bytes_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<Context>> contexts_;
   std::vector<CUdevice> retained_;

@@ -24,6 +24,7 @@ namespace pmpiaccel::gpu {
   X(release_primary, cuDevicePrimaryCtxRelease, 11000)    \
   X(device, cuDeviceGet, 2000)                            \
   X(device_count, cuDeviceGetCount, 2000)                 \
+  X(device_memory, cuDeviceTotalMem, 3020)                \
   X(device_uuid, cuDeviceGetUuid, 11040)                  \
   X(device_bus_id, cuDeviceGetPCIBusId, 4010)             \
   X(device_attribute, cuDeviceGetAttribute, 2000)         \

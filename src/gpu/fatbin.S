@@ -4,6 +4,6 @@
 	.globl pmpiaccel_kernels_fatbin
 	.hidden pmpiaccel_kernels_fatbin
 pmpiaccel_kernels_fatbin:
-	.incbin "src/kernels/ring.fatbin"
+	.incbin "src/kernels/kernels.fatbin"
 
 	.section .note.GNU-stack, "", %progbits

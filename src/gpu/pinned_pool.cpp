@@ -21,8 +21,10 @@ HostRegistration try_to_pin(const ContextRef& context, void* memory, std::size_t
   return result == CUDA_SUCCESS ? HostRegistration(context, memory) : HostRegistration();
 }
 
-PinnedPool::Lease::Lease(PinnedPool& pool, const ContextRef& context, std::size_t bytes)
-    : pool_(pool), block_(pool.take(context, block_size(bytes))) {}
+PinnedPool::Lease::Lease(PinnedPool& pool, const ContextRef* context, std::size_t bytes)
+    : pool_(pool),
+      block_(context != nullptr ? pool.take(*context, block_size(bytes))
+                                : Block{.memory = Mapping(bytes)}) {}
 
 PinnedPool::Lease::~Lease() { pool_.give_back(std::move(block_)); }
 

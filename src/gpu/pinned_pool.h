@@ -26,7 +26,8 @@ class PinnedPool {
   // Past the budget it is pageable memory: a nonblocking call can't wait for another's block.
   class Lease {
    public:
-    Lease(PinnedPool& pool, const ContextRef& context, std::size_t bytes);
+    // Also pageable without a context.
+    Lease(PinnedPool& pool, const ContextRef* context, std::size_t bytes);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();

@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
 #include <fstream>
 #include <iterator>
 #include <sstream>
@@ -13,22 +12,10 @@
 #include "base/names.h"
 #include "gpu/driver.h"
 
-// glibc's record of where the break heap ends. sbrk(0) may ask the kernel, at 250 ns a time.
-extern "C" void* __curbrk;  // NOLINT(bugprone-reserved-identifier)
-
 namespace pmpiaccel::gpu {
 namespace {
 
-struct Range {
-  std::uintptr_t begin = 0;
-  std::uintptr_t end = 0;
-
-  bool holds(std::uintptr_t address) const { return address >= begin && address < end; }
-};
-
-Range static_data;
-std::uintptr_t heap_start = UINTPTR_MAX;
-constinit thread_local Range stack;
+using detail::Range;
 
 Range find_static_data() {
   Range range;
@@ -72,16 +59,21 @@ std::uintptr_t find_heap_start() {
   return {top - std::min<std::size_t>(size, 64 << 20), top};
 }
 
-[[gnu::noinline]] Location ask_driver(std::uintptr_t address) {
-  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                      CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_CONTEXT,
-                                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                                      CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+}  // namespace
+
+Location detail::ask_driver(std::uintptr_t address) {
+  if (stack.end == 0) stack = find_stack();
+  if (!driver.loaded) return {};
+  CUpointer_attribute attributes[] = {
+      CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
+      CU_POINTER_ATTRIBUTE_CONTEXT,        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+      CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_BUFFER_ID};
   unsigned type = 0;
   unsigned managed = 0;
   CUmemoryPool pool = nullptr;
   Location location;
-  void* values[] = {&type, &managed, &location.context, &location.ordinal, &pool};
+  void* values[] = {&type, &managed,           &location.context, &location.ordinal,
+                    &pool, &location.buffer_id};
   const CUresult result =
       driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
   // Each error means that CUDA doesn't know the address: it isn't initialised, say, or has shut
@@ -100,24 +92,14 @@ std::uintptr_t find_heap_start() {
   return location;
 }
 
-}  // namespace
-
 const char* name_of(Kind kind) {
   constexpr const char* kNames[] = {"host", "pinned", "device", "managed", "pool", "VMM"};
   return kNames[index_of(kind)];
 }
 
 void survey_process_memory() {
-  static_data = find_static_data();
-  heap_start = find_heap_start();
-}
-
-Location locate(std::uintptr_t address) {
-  if (stack.end == 0) stack = find_stack();
-  if (stack.holds(address) || static_data.holds(address) || !driver.loaded) return {};
-  const void* heap_end = std::atomic_ref(__curbrk).load(std::memory_order_relaxed);
-  if (Range{heap_start, reinterpret_cast<std::uintptr_t>(heap_end)}.holds(address)) return {};
-  return ask_driver(address);
+  detail::static_data = find_static_data();
+  detail::heap_start = find_heap_start();
 }
 
 }  // namespace pmpiaccel::gpu

@@ -1,8 +1,8 @@
 #include "gpu/workspace.h"
 
-#include <atomic>
-#include <cstddef>
+#include <bit>
 
+#include "base/names.h"
 #include "gpu/device.h"
 
 extern "C" const unsigned char pmpiaccel_kernels_fatbin[];
@@ -10,40 +10,49 @@ extern "C" const unsigned char pmpiaccel_kernels_fatbin[];
 namespace pmpiaccel::gpu {
 namespace {
 
-// Smaller allocations share a block, and exporting one would expose its neighbours.
-constexpr std::size_t kAllocationUnit = 2 << 20;
-constexpr std::size_t kWorkspaceBytes =
-    (sizeof(kernels::Workspace) + kAllocationUnit - 1) / kAllocationUnit * kAllocationUnit;
+// Other sizes share a block with their neighbours, which exporting would expose. The setting keeps
+// the scratch to this unit too.
+static_assert(kernels::kScratchOffset % (2 << 20) == 0);
 constexpr std::size_t kSignalsBytes = 64 << 10;  // whole pages on any machine
 
-unsigned limited(CUdevice device, CUdevice_attribute attribute, unsigned most) {
-  return std::min(most, static_cast<unsigned>(device_attribute(device, attribute)));
-}
+constexpr const char* kKernelNames[] = {
+#define KERNEL(name, Arguments) "pmpiaccel_" #name,
+#include "kernels/kernels.def"
+#undef KERNEL
+};
 
 }  // namespace
 
-Workspace::Workspace(const ContextRef& context, CUdevice device, CUstream stream)
+CUipcMemHandle export_memory(const ContextRef& context, CUdeviceptr allocation) {
+  const Current current(context);
+  CUipcMemHandle handle{};
+  driver.export_memory(&handle, allocation);
+  return handle;
+}
+
+ImportedMemory import_memory(const ContextRef& context, const CUipcMemHandle& handle) {
+  return create<ImportedMemory>(context, driver.import_memory, handle,
+                                CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+}
+
+Workspace::Workspace(const ContextRef& context, CUdevice device, CUstream stream,
+                     std::size_t scratch_bytes)
     : context_(context),
       stream_(stream),
-      max_blocks_(limited(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, kernels::kMaxBlocks)),
-      threads_(limited(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernels::kMaxThreads)),
-      memory_(create<DeviceMemory>(context, driver.allocate, kWorkspaceBytes)),
+      scratch_bytes_(scratch_bytes),
+      multiprocessors_(device_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
+      max_threads_(
+          std::min<unsigned>(device_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+                             kernels::kMaxThreads)),
+      memory_(
+          create<DeviceMemory>(context, driver.allocate, kernels::kScratchOffset + scratch_bytes)),
       signals_(kSignalsBytes) {
   const Current current(context_);
   driver.register_host(signals_.data(), kSignalsBytes, CU_MEMHOSTREGISTER_DEVICEMAP);
   signals_registration_ = HostRegistration(context_, signals_.data());
   driver.host_device_pointer(&signals_address_, signals_.data(), 0);
-
-  constexpr std::size_t kFlags = offsetof(kernels::Workspace, filled);
-  driver.fill(address() + kFlags, 0, sizeof(kernels::Workspace) - kFlags, stream_);
+  zero(0, sizeof(kernels::Flags));
   driver.synchronize_stream(stream_);
-}
-
-CUipcMemHandle Workspace::export_handle() const {
-  const Current current(context_);
-  CUipcMemHandle handle{};
-  driver.export_memory(&handle, address());
-  return handle;
 }
 
 std::shared_ptr<const ImportedMemory> Workspace::import(const Endpoint& peer,
@@ -51,34 +60,50 @@ std::shared_ptr<const ImportedMemory> Workspace::import(const Endpoint& peer,
   std::erase_if(imports_, [](const auto& entry) { return entry.second.expired(); });
   auto imported = imports_[peer].lock();
   if (!imported) {
-    imported = std::make_shared<ImportedMemory>(create<ImportedMemory>(
-        context_, driver.import_memory, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    imported = std::make_shared<ImportedMemory>(import_memory(context_, handle));
     imports_[peer] = imported;
   }
   return imported;
 }
 
+unsigned Workspace::take_mailbox() {
+  const unsigned index = std::countr_zero(free_mailboxes_.load());
+  if (index >= kernels::kMailboxes) throw Error("all mailboxes are taken");
+  const Current current(context_);
+  zero(kernels::mailbox_offset(index), kernels::kMailboxBytes);
+  driver.synchronize_stream(stream_);
+  free_mailboxes_ &= ~(1U << index);
+  return index;
+}
+
+void Workspace::zero(std::size_t offset, std::size_t bytes) const {
+  const Current current(context_);
+  driver.fill(address() + offset, 0, bytes, stream_);
+}
+
 void Workspace::load_kernels() {
-  if (ring_ != nullptr) return;
+  if (module_) return;
   const Current current(context_);
-  module_ = create<Module>(context_, driver.load_module, pmpiaccel_kernels_fatbin);
-  CUfunction ring = nullptr;
-  driver.module_function(&ring, module_.get(), "pmpiaccel_ring");
-  if (driver.load_function.unchecked != nullptr) driver.load_function(ring);
-  ring_ = ring;
+  auto module = create<Module>(context_, driver.load_module, pmpiaccel_kernels_fatbin);
+  for (std::size_t i = 0; i < functions_.size(); ++i) {
+    driver.module_function(&functions_[i], module.get(), kKernelNames[i]);
+    if (driver.load_function.unchecked != nullptr) driver.load_function(functions_[i]);
+  }
+  module_ = std::move(module);
 }
 
-void Workspace::launch_ring(kernels::RingArgs args) const {
-  args.own = address();
-  args.signals = signals_address_;
-  void* parameters[] = {&args};
+void Workspace::start(Kernel kernel, kernels::Launch& arguments, unsigned threads) {
+  arguments = {address(), signals_address_, last_serial_ + 1, arguments.blocks};
+  void* parameters[] = {&arguments};
   const Current current(context_);
-  driver.launch(ring_, args.shape.blocks, 1, 1, threads_, 1, 1, 0, stream_, parameters, nullptr);
+  driver.launch(functions_[index_of(kernel)], arguments.blocks, 1, 1, threads, 1, 1, 0, stream_,
+                parameters, nullptr);
+  ++last_serial_;
 }
 
-bool Workspace::finished(kernels::Stamp epoch) const {
+bool Workspace::finished(kernels::Stamp serial) const {
   // After an abort, a later kernel's stamp says nothing about the earlier ones.
-  return std::atomic_ref(signals().finished.stamp).load() >= epoch &&
+  return std::atomic_ref(signals().finished.stamp).load() >= serial &&
          std::atomic_ref(signals().abort.stamp).load() == 0;
 }
 

@@ -1,12 +1,14 @@
 // A context's fixed device memory, the kernels that use it, and its view of peers' workspaces.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <map>
 #include <memory>
 
 #include "base/mapping.h"
 #include "gpu/handles.h"
-#include "kernels/ring_args.h"
+#include "kernels/arguments.h"
 
 namespace pmpiaccel::gpu {
 
@@ -18,41 +20,68 @@ struct Endpoint {
   auto operator<=>(const Endpoint&) const = default;
 };
 
+enum class Kernel {
+#define KERNEL(name, Arguments) name,
+#include "kernels/kernels.def"
+#undef KERNEL
+  count
+};
+
+CUipcMemHandle export_memory(const ContextRef& context, CUdeviceptr allocation);
+ImportedMemory import_memory(const ContextRef& context, const CUipcMemHandle& handle);
+
 class Workspace {
  public:
   // Kernels run in `stream`.
-  Workspace(const ContextRef& context, CUdevice device, CUstream stream);
+  Workspace(const ContextRef& context, CUdevice device, CUstream stream, std::size_t scratch_bytes);
 
   CUdeviceptr address() const { return memory_.get(); }
-  CUipcMemHandle export_handle() const;
+  CUdeviceptr scratch() const { return address() + kernels::kScratchOffset; }
+  std::size_t scratch_bytes() const { return scratch_bytes_; }
   // Maps a peer's workspace, once however many hold it.
   std::shared_ptr<const ImportedMemory> import(const Endpoint& peer, const CUipcMemHandle& handle);
 
+  // A zeroed mailbox. Throws Error if all are taken. Any thread may give one back.
+  unsigned take_mailbox();
+  void give_back_mailbox(unsigned index) { free_mailboxes_ |= 1U << index; }
+  // In the kernels' stream.
+  void zero(std::size_t offset, std::size_t bytes) const;
+
   // Ahead of the first launch, which would otherwise wait for running kernels.
   void load_kernels();
-  // All blocks must be able to run at once.
-  unsigned max_blocks() const { return max_blocks_; }
-  // Fills in the arguments that name this workspace.
-  void launch_ring(kernels::RingArgs args) const;
+  bool kernels_loaded() const { return static_cast<bool>(module_); }
+  unsigned multiprocessors() const { return multiprocessors_; }
+  unsigned max_threads() const { return max_threads_; }
 
-  // Whether the kernel launched with this epoch has its whole result in place.
-  bool finished(kernels::Stamp epoch) const;
+  // Completes `arguments.launch`, which has the number of blocks.
+  template <class Arguments>
+  void launch(Kernel kernel, Arguments& arguments, unsigned threads) {
+    static_assert(offsetof(Arguments, launch) == 0);
+    start(kernel, arguments.launch, threads);
+  }
+  kernels::Stamp last_serial() const { return last_serial_; }
+  // Whether that launch has its whole result in place.
+  bool finished(kernels::Stamp serial) const;
   // Ends every wait of every kernel, now and from now on.
   void abort();
 
  private:
+  void start(Kernel kernel, kernels::Launch& arguments, unsigned threads);
   kernels::Signals& signals() const;
 
   ContextRef context_;
   CUstream stream_;
-  unsigned max_blocks_;
-  unsigned threads_;
+  std::size_t scratch_bytes_;
+  unsigned multiprocessors_;
+  unsigned max_threads_;
   DeviceMemory memory_;
   Mapping signals_;
   HostRegistration signals_registration_;
   CUdeviceptr signals_address_ = 0;
   Module module_;
-  CUfunction ring_ = nullptr;
+  std::array<CUfunction, static_cast<std::size_t>(Kernel::count)> functions_{};
+  kernels::Stamp last_serial_ = 0;
+  std::atomic<unsigned> free_mailboxes_ = (1U << kernels::kMailboxes) - 1;
   std::map<Endpoint, std::weak_ptr<const ImportedMemory>> imports_;
 };
 

@@ -3,13 +3,13 @@
 
 #include <cstdint>
 
-#include "kernels/reduction.h"
-#include "kernels/ring_args.h"
+#include "kernels/arithmetic.h"
+#include "kernels/workspace.h"
 
 namespace pmpiaccel::kernels {
 
 // Telling the compiler that an address is global spares each access a check of its space.
-template <class T>
+template <class T = unsigned char>
 __device__ __forceinline__ T* global(Address address) {
   return static_cast<T*>(__cvta_global_to_generic(address));
 }
@@ -22,45 +22,61 @@ __device__ __forceinline__ bool aligned(const void* pointer, unsigned alignment)
   return reinterpret_cast<std::uintptr_t>(pointer) % alignment == 0;
 }
 
-// Reads up to one pack from any address, and nothing past `bytes`.
-__device__ __forceinline__ Pack load_some(const unsigned char* from, unsigned bytes) {
-  if (bytes >= kPackBytes && aligned(from, kPackBytes)) return *reinterpret_cast<const Pack*>(from);
+// One bit for each byte of a pack that is data: before the end, and not padding.
+template <class Size>
+__device__ __forceinline__ unsigned data_mask(Size bytes_left, unsigned padding) {
+  const unsigned bytes = bytes_left < kPackBytes ? static_cast<unsigned>(bytes_left) : kPackBytes;
+  return ((1U << bytes) - 1) & ~padding;
+}
+
+// Reads the masked bytes of a pack, from any address.
+__device__ __forceinline__ Pack load_some(const unsigned char* from, unsigned mask) {
+  if (mask == 0xFFFF && aligned(from, kPackBytes)) return *reinterpret_cast<const Pack*>(from);
   Pack pack{};
-  if (bytes >= kPackBytes && aligned(from, 4)) {
 #pragma unroll
-    for (unsigned i = 0; i < 4; ++i) pack.words[i] = reinterpret_cast<const unsigned*>(from)[i];
-  } else {
+  for (unsigned word = 0; word < 4; ++word) {
+    const unsigned bytes = mask >> (4 * word) & 0xF;
+    if (bytes == 0xF && aligned(from, 4)) {
+      pack.words[word] = reinterpret_cast<const std::uint32_t*>(from)[word];
+      continue;
+    }
 #pragma unroll
-    for (unsigned i = 0; i < kPackBytes; ++i) {
-      if (i < bytes) pack.words[i / 4] |= unsigned{from[i]} << (i % 4 * 8);
+    for (unsigned i = 0; i < 4; ++i) {
+      if (bytes >> i & 1) pack.words[word] |= unsigned{from[4 * word + i]} << (8 * i);
     }
   }
   return pack;
 }
 
-__device__ __forceinline__ void store_some(unsigned char* to, const Pack& pack, unsigned bytes) {
-  if (bytes >= kPackBytes && aligned(to, kPackBytes)) {
+__device__ __forceinline__ void store_some(unsigned char* to, const Pack& pack, unsigned mask) {
+  if (mask == 0xFFFF && aligned(to, kPackBytes)) {
     *reinterpret_cast<Pack*>(to) = pack;
-  } else if (bytes >= kPackBytes && aligned(to, 4)) {
+    return;
+  }
 #pragma unroll
-    for (unsigned i = 0; i < 4; ++i) reinterpret_cast<unsigned*>(to)[i] = pack.words[i];
-  } else {
+  for (unsigned word = 0; word < 4; ++word) {
+    const unsigned bytes = mask >> (4 * word) & 0xF;
+    if (bytes == 0xF && aligned(to, 4)) {
+      reinterpret_cast<std::uint32_t*>(to)[word] = pack.words[word];
+      continue;
+    }
 #pragma unroll
-    for (unsigned i = 0; i < kPackBytes; ++i) {
-      if (i < bytes) to[i] = static_cast<unsigned char>(pack.words[i / 4] >> (i % 4 * 8));
+    for (unsigned i = 0; i < 4; ++i) {
+      if (bytes >> i & 1)
+        to[4 * word + i] = static_cast<unsigned char>(pack.words[word] >> (8 * i));
     }
   }
 }
 
-template <unsigned Count>
+template <unsigned Depth>
 struct Packs {
-  Pack at[Count];
+  Pack at[Depth];
 };
 
-template <unsigned Count>
+template <unsigned Depth>
 struct Combine {
-  Packs<Count>& total;
-  const Packs<Count>& operand;
+  Packs<Depth>& total;
+  const Packs<Depth>& operand;
 
   template <class T, Operator Op>
   __device__ __forceinline__ void operator()() {
@@ -68,67 +84,123 @@ struct Combine {
       T at[kPackBytes / sizeof(T)];
     };
 #pragma unroll
-    for (unsigned pack = 0; pack < Count; ++pack) {
-      auto left = __builtin_bit_cast(Elements, total.at[pack]);
-      const auto right = __builtin_bit_cast(Elements, operand.at[pack]);
+    for (unsigned pack = 0; pack < Depth; ++pack) {
+      Elements left;
+      Elements right;
+      memcpy(&left, &total.at[pack], kPackBytes);
+      memcpy(&right, &operand.at[pack], kPackBytes);
 #pragma unroll
       for (unsigned i = 0; i < kPackBytes / sizeof(T); ++i) {
         left.at[i] = apply<Op>(left.at[i], right.at[i]);
       }
-      total.at[pack] = __builtin_bit_cast(Pack, left);
+      memcpy(&total.at[pack], &left, kPackBytes);
     }
   }
 };
 
-// One pass over a slice: up to two sources, reduced if there are two, to up to two destinations.
-// Null means unused. The application's buffers may have any alignment; slots hold whole packs.
-struct Transfer {
-  const unsigned char* input;
-  const Pack* inbox;
-  unsigned char* output;
-  Pack* outbox;
-  Reduction reduction;
-
-  // All threads of the block call this.
-  __device__ __forceinline__ void run(unsigned bytes) const {
-    // Enough loads in flight to cover the memory's latency.
-    constexpr unsigned kBatch = 4;
-    const unsigned batch_packs = kBatch * blockDim.x;
-    const bool whole = aligned(input, kPackBytes) && aligned(output, kPackBytes);
-    const unsigned batched = whole ? bytes / kPackBytes / batch_packs * batch_packs : 0;
-    unsigned pack = threadIdx.x;
-    for (; pack < batched; pack += batch_packs) move<kBatch, true>(pack, bytes);
-    for (; pack * kPackBytes < bytes; pack += blockDim.x) move<1, false>(pack, bytes);
-  }
-
- private:
-  template <unsigned Count, bool Whole>
-  __device__ __forceinline__ void move(unsigned first, unsigned bytes) const {
-    Packs<Count> total{};
-    Packs<Count> own{};
+// Adds operands `first` and on, of `count` in all, to `total` from left to right. The choice of
+// arithmetic is the same for every thread and the kernels wait on memory, so one kernel can serve
+// every type and operation.
+template <unsigned Depth, unsigned Width>
+__device__ __forceinline__ void fold(Packs<Depth>& total, Packs<Depth> (&operands)[Width],
+                                     unsigned first, unsigned count, Reduction reduction) {
+  // Shifting the operands down keeps them in registers without unrolling the arithmetic.
+#pragma unroll 1
+  for (unsigned i = first; i < count && i < first + Width; ++i) {
+    if (i == 0) {
+      total = operands[0];
+    } else {
+      visit(reduction, Combine<Depth>{total, operands[0]});
+    }
 #pragma unroll
-    for (unsigned i = 0; i < Count; ++i) {
-      const unsigned pack = first + i * blockDim.x;
-      const unsigned offset = pack * kPackBytes;
-      if (inbox) total.at[i] = inbox[pack];
-      if (input) {
-        own.at[i] = Whole ? reinterpret_cast<const Pack*>(input)[pack]
-                          : load_some(input + offset, bytes - offset);
+    for (unsigned later = 1; later < Width; ++later) operands[later - 1] = operands[later];
+  }
+}
+
+// The threads that share a piece of work.
+struct Crew {
+  unsigned index;
+  unsigned size;
+};
+
+__device__ __forceinline__ Crew whole_block() { return {threadIdx.x, blockDim.x}; }
+
+// `address(i)` for each i below `count`.
+template <class AddressOf>
+struct Places {
+  unsigned count;
+  AddressOf address;
+
+  __device__ __forceinline__ Address low_bits() const {
+    Address bits = 0;
+    for (unsigned i = 0; i < count; ++i) bits |= address(i);
+    return bits % kPackBytes;
+  }
+};
+
+template <class AddressOf>
+__device__ __forceinline__ Places<AddressOf> places(unsigned count, AddressOf address) {
+  return {count, address};
+}
+
+// A thread's next `Depth` packs, which are `stride` bytes apart, from `Width` sources at a time.
+template <unsigned Depth, unsigned Width, bool Whole, bool Reduces, class Size, class From,
+          class To>
+__device__ __forceinline__ void move_packs(Size offset, Size stride, Size end, const From& from,
+                                           const To& to, Reduction reduction) {
+  const unsigned mask = data_mask(end - offset, padding_of(reduction.element));
+  Packs<Depth> total{};
+  for (unsigned first = 0; first < from.count; first += Width) {
+    Packs<Depth> loaded[Width]{};
+#pragma unroll
+    for (unsigned source = 0; source < Width; ++source) {
+      if (first + source >= from.count) break;
+      const unsigned char* base = global(from.address(first + source)) + offset;
+#pragma unroll
+      for (unsigned i = 0; i < Depth && offset + i * stride < end; ++i) {
+        loaded[source].at[i] =
+            Whole ? *reinterpret_cast<const Pack*>(base + i * stride) : load_some(base, mask);
       }
     }
-    if (!inbox) total = own;
-    // The choice is the same for every thread and the loop waits on memory, so one kernel can
-    // serve every type and operation.
-    if (inbox && input) visit(reduction, Combine<Count>{total, own});
-#pragma unroll
-    for (unsigned i = 0; i < Count; ++i) {
-      const unsigned pack = first + i * blockDim.x;
-      const unsigned offset = pack * kPackBytes;
-      if (outbox) outbox[pack] = total.at[i];
-      if (output && Whole) reinterpret_cast<Pack*>(output)[pack] = total.at[i];
-      if (output && !Whole) store_some(output + offset, total.at[i], bytes - offset);
+    if constexpr (Reduces) {
+      fold(total, loaded, first, from.count, reduction);
+    } else {
+      total = loaded[0];
     }
   }
-};
+  for (unsigned target = 0; target < to.count; ++target) {
+    unsigned char* base = global(to.address(target)) + offset;
+    if constexpr (!Whole) store_some(base, total.at[0], mask);
+#pragma unroll
+    for (unsigned i = 0; Whole && i < Depth && offset + i * stride < end; ++i) {
+      *reinterpret_cast<Pack*>(base + i * stride) = total.at[i];
+    }
+  }
+}
+
+// Reduces the sources in their order and writes the result to every target, at any alignment. A
+// thread keeps Depth x Width loads in flight, to cover the memory's latency.
+template <unsigned Depth, unsigned Width, bool Reduces = true, class Size, class From, class To>
+__device__ __forceinline__ void reduce_copy(Crew crew, Size bytes, const From& from, const To& to,
+                                            Reduction reduction) {
+  const Size stride = Size{crew.size} * kPackBytes;
+  const Size own = Size{crew.index} * kPackBytes;
+  const bool plain = (from.low_bits() | to.low_bits() | padding_of(reduction.element)) == 0;
+  const Size whole = plain ? bytes / kPackBytes * kPackBytes : 0;
+  for (Size offset = own; offset < whole; offset += Depth * stride) {
+    move_packs<Depth, Width, true, Reduces>(offset, stride, whole, from, to, reduction);
+  }
+  for (Size offset = whole + own; offset < bytes; offset += stride) {
+    move_packs<1, Width, false, Reduces>(offset, stride, bytes, from, to, reduction);
+  }
+}
+
+// `element` only says which bytes are padding.
+template <class Size>
+__device__ __forceinline__ void copy(Crew crew, Address to, Address from, Size bytes,
+                                     Element element = Element::u8) {
+  reduce_copy<4, 1, false>(crew, bytes, places(1, [=](unsigned) { return from; }),
+                           places(1, [=](unsigned) { return to; }), {element, {}});
+}
 
 }  // namespace pmpiaccel::kernels

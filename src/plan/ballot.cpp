@@ -22,32 +22,44 @@ std::uint64_t balance_of(const Call& call) {
 
 bool dense(const Buffer& buffer) { return buffer.memory == Memory::none || buffer.layout->dense(); }
 
-bool all_hold(std::span<const Ballot> ballots, std::uint64_t Ballot::* link) {
-  return std::ranges::all_of(ballots, [&](const Ballot& ballot) {
-    return ballot.*link != 0 && ballot.*link == ballots[0].*link;
-  });
+int leader_of(std::span<const Ballot> ballots) {
+  const auto first = std::ranges::find(ballots, Memory::device, &Ballot::memory);
+  const auto elsewhere = [&](const Ballot& ballot) {
+    return ballot.memory == Memory::device && (ballot.gpu != first->gpu || ballot.two_gpus);
+  };
+  if (first == ballots.end() || std::ranges::any_of(ballots, elsewhere)) return -1;
+  // Even one without bytes, so that the leader, and with it the mappings, stay the same.
+  return static_cast<int>(std::ranges::find(ballots, first->gpu, &Ballot::gpu) - ballots.begin());
 }
 
 }  // namespace
 
 Ballot ballot_for(const Call& call) {
+  const std::int64_t longest = std::ranges::max(call.send.blocks, {}, &Block::count).count;
   return {.balance = balance_of(call),
+          .largest = call.kernels_reduce ? call.send.reach() : longest * call.send.layout->size(),
           .memory = call.memory(),
-          .dense = dense(call.send) && dense(call.recv),
+          // The kernels know the padding of the types that they reduce.
+          .dense = call.kernels_reduce || (dense(call.send) && dense(call.recv)),
           .two_gpus = call.two_gpus};
 }
 
 Tally add_up(std::span<const Ballot> ballots) {
-  Tally tally{.ring_ready = all_hold(ballots, &Ballot::ring_link),
-              .nccl_ready = all_hold(ballots, &Ballot::nccl_link)};
+  Tally tally{.leader = leader_of(ballots)};
+  tally.ready.fill(true);
   std::uint64_t balance = 0;
   for (auto ballot = ballots.begin(); ballot != ballots.end(); ++ballot) {
     balance += ballot->balance;
+    tally.largest = std::max(tally.largest, ballot->largest);
     tally.any_host |= ballot->memory == Memory::host;
     tally.any_device |= ballot->memory == Memory::device;
     tally.dense &= ballot->dense;
     tally.two_gpus |= ballot->two_gpus;
     tally.failed |= ballot->failed;
+    for (std::size_t kind = 0; kind < kLinkKinds; ++kind) {
+      tally.ready[kind] &=
+          ballot->links[kind] != 0 && ballot->links[kind] == ballots[0].links[kind];
+    }
     // Stops at the first repeat, so it is bounded by the node's GPUs and not by its ranks.
     if (!tally.gpu_shared && ballot->gpu != 0) {
       tally.gpu_shared =

@@ -1,6 +1,7 @@
 // What each rank knows alone about a call, and what all of them know once that is added up.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -8,13 +9,26 @@
 
 namespace pmpiaccel::plan {
 
+// What an algorithm needs the ranks to set up together. The first kLinkKinds outlast the call.
+enum class Facility : std::uint8_t {
+  ring,            // each rank's workspace, mapped by its two neighbours
+  mesh,            // each rank's workspace, mapped by all
+  nccl,            // a communicator
+  shared_buffers,  // each rank's buffers, mapped by the leader
+  shared_scratch,  // each rank's scratch, mapped by the leader
+  none
+};
+constexpr std::size_t kLinkKinds = 3;
+constexpr std::size_t kFacilities = index_of(Facility::none) + 1;
+
 struct Ballot {
   // Adds up to 0 over the ranks if their sizes and operations match.
   std::uint64_t balance = 0;
-  std::uint64_t gpu = 0;  // from its UUID; 0 for none
+  std::int64_t largest = 0;  // block that it sends
+  std::uint64_t gpu = 0;     // from its UUID; 0 for none
   // The links that this rank has ready for the call; 0 for none.
-  std::uint64_t ring_link = 0;
-  std::uint64_t nccl_link = 0;
+  std::array<std::uint64_t, kLinkKinds> links{};
+  std::uint64_t finished_calls = 0;
   Memory memory = Memory::none;
   bool dense = true;
   bool two_gpus = false;
@@ -22,6 +36,9 @@ struct Ballot {
 };
 
 struct Tally {
+  std::int64_t largest = 0;
+  // If all device memory is on one GPU, the first rank there; otherwise -1.
+  int leader = -1;
   bool any_host = false;
   bool any_device = false;
   bool dense = true;
@@ -30,8 +47,7 @@ struct Tally {
   bool matched = true;
   bool failed = false;
   // All ranks hold the same link, so it needs no set-up.
-  bool ring_ready = false;
-  bool nccl_ready = false;
+  std::array<bool, kLinkKinds> ready{};
 };
 
 // Fills in all that follows from the call.

@@ -34,6 +34,10 @@ struct Buffer {
   }
   // Where the block's bytes start, if the layout is dense.
   std::int64_t start(std::size_t block) const { return origin(block) + layout->lower(); }
+  // From the block's origin to the end of its last element's data.
+  std::int64_t reach(std::size_t block = 0) const {
+    return (blocks[block].count - 1) * layout->extent() + layout->upper();
+  }
   std::int64_t total_bytes() const;
 };
 
@@ -50,6 +54,8 @@ struct Call {
   bool kernels_reduce = false;
   bool nccl_reduces = false;
   std::uint32_t reduction_id = 0;
+  bool ordered = false;  // must be reduced in rank order
+  std::int64_t scratch_bytes = 0;
 
   // Host if either buffer is.
   Memory memory() const;

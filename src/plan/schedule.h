@@ -19,7 +19,6 @@ enum class Role : std::uint8_t {
 };
 
 constexpr std::int64_t kWindowBytes = 4 << 20;
-constexpr std::int64_t kScratchBytes = 16 << 20;
 
 struct Place {
   Role role;
@@ -29,14 +28,20 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
+struct Region {
+  Place place;
+  std::int64_t bytes;
+};
+
 // Work on one queue runs in order; the queues run beside each other and beside the host.
 enum class Queue : std::uint8_t {
-  outbound,  // from the send buffer to the host
-  inbound,   // from the host to the receive buffer
-  device,    // kernels, NCCL and copies within device memory
+  outbound,  // out of the send buffer
+  inbound,   // into the receive buffer
+  device,    // kernels, NCCL and the copies that they depend on
 };
 constexpr std::size_t kQueues = 3;
 
+// Between two places in host memory, it is made at once.
 struct Copy {
   Queue queue;
   Place to;
@@ -60,20 +65,55 @@ struct Await {
 // Waits for all ranks to reach their next Barrier.
 struct Barrier {};
 
+// Lets this rank's next call have the window, the scratch and the device queue.
+struct EndTurn {};
+
+// The steps from here to the next heading are complete when the following step starts.
+
 // Reduces these bytes of all ranks' windows in rank order, and leaves the result in each.
 struct CombineWindows {
   std::int64_t offset;
   std::int64_t bytes;
 };
 
-// Lets this rank's next call have the window, the scratch and the device queue.
-struct EndTurn {};
+struct SwapWindows {
+  int peer;
+  std::int64_t own_offset;
+  std::int64_t peer_offset;
+  std::int64_t bytes;
+};
 
-// In place if the two places are the same. Complete when the next step starts.
+// Reduces one piece for each rank in their order, and leaves the result in the last.
+struct FoldPieces {
+  Region first;
+};
+
+// One kernel reduces these bytes of every rank's send buffer, or scratch, into every rank's receive
+// buffer, or scratch.
+struct SharedReduce {
+  Region from;
+};
+
+// One kernel moves every block of every rank.
+struct SharedExchange {};
+
+// One kernel swaps piece j of rank i's scratch with piece i of rank j's.
+struct SharedTranspose {
+  std::int64_t offset;
+  std::int64_t pitch;
+  std::int64_t bytes;
+};
+
+// In place if the two places are the same.
 struct MpiAllreduce {
   Place to;
   Place from;
   std::int64_t count;
+};
+
+struct MpiAllgather {
+  Place to;
+  Region from;
 };
 
 struct MpiAlltoallv {
@@ -86,31 +126,26 @@ struct MpiAlltoallv {
   Side from;  // not used in place
 };
 
-struct RingAllreduce {
+// The rest go into the device queue, and wait there for peers.
+
+struct DeviceAllreduce {
+  Route route;
   Place to;
   Place from;
   std::int64_t bytes;
 };
 
-struct NcclAllreduce {
-  Place to;
-  Place from;
-  std::int64_t bytes;
+// With a region for each rank. NCCL leaves the rank's own out.
+struct DeviceExchange {
+  Route route;
+  std::vector<Region> sends;
+  std::vector<Region> receives;
+  std::int64_t largest;  // between any two ranks
 };
 
-// One group of sends and receives.
-struct NcclExchange {
-  struct Message {
-    int peer;
-    Place place;
-    std::int64_t bytes;
-  };
-  std::vector<Message> sends;
-  std::vector<Message> receives;
-};
-
-using Step = std::variant<Copy, Mark, Await, Barrier, CombineWindows, EndTurn, MpiAllreduce,
-                          MpiAlltoallv, RingAllreduce, NcclAllreduce, NcclExchange>;
+using Step = std::variant<Copy, Mark, Await, Barrier, EndTurn, CombineWindows, SwapWindows,
+                          FoldPieces, SharedReduce, SharedExchange, SharedTranspose, MpiAllreduce,
+                          MpiAllgather, MpiAlltoallv, DeviceAllreduce, DeviceExchange>;
 
 struct Schedule {
   std::vector<Step> steps;

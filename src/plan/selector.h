@@ -15,6 +15,17 @@ constexpr Reason kSomeOnHost = "not every buffer of every rank is device memory"
 constexpr Reason kNoData = "no data";
 constexpr Reason kNoKernel = "no GPU kernel has this type and operation";
 
+// The limits of the kernels.
+constexpr int kMaxMeshRanks = 16;
+constexpr int kMaxSharedRanks = 64;
+
+// The thresholds of `auto`.
+constexpr std::int64_t kOneshotUpToBytesTimesRanks = 256 << 10;
+constexpr std::int64_t kTwoshotUpToBytes = 4 << 20;
+constexpr std::int64_t kRingUpToBytes = 1 << 20;
+// Below this, `shared` reduces on the CPU sooner than go through scratch.
+constexpr std::int64_t kTinyUpToBytes = 16 << 10;
+
 struct Situation {
   Collective collective{};
   bool blocking = true;
@@ -22,11 +33,12 @@ struct Situation {
   std::int64_t bytes = 0;  // of a reduction
   bool kernels_reduce = false;
   bool nccl_reduces = false;
+  bool ordered = false;
   // Why the ranks have not all voted. A peer may then be in the MPI's own call.
   Reason no_vote = nullptr;
   Tally tally;
-  // Why a route could not be set up.
-  std::array<Reason, kRouteNames.size()> unavailable{};
+  // Why a facility could not be set up.
+  std::array<Reason, kFacilities> unavailable{};
 };
 
 Situation situation_of(const Call& call);
@@ -37,15 +49,14 @@ constexpr bool allreduce_votes(bool blocking, bool kernels_reduce, std::int64_t 
 }
 
 struct Algorithm {
-  Collective collective;
+  std::optional<Collective> collective;  // empty for both
   Route route;
+  Facility facility;
+  // Whether `auto` wants it for this call, and for the report, why.
+  bool (*suits)(const Situation&);
   Reason purpose;
   // Why it can't serve.
   Reason (*refuses)(const Situation&);
-  // Whether `auto` wants it at this size.
-  bool (*suits)(const Situation&);
-  // Its kernels wait for peers, which takes a whole time slice on a shared GPU.
-  bool waits_on_gpu;
   Schedule (*build)(const Call&, const Tally&);
 };
 
@@ -57,9 +68,6 @@ struct Choice {
 
 Choice choose(const Situation& situation, std::optional<Route> forced);
 // For a rank that has no bytes in an Alltoallv, when no other rank has voted with any.
-Choice choose_for_no_data();
-
-// `auto` takes NCCL from this size on.
-constexpr std::int64_t kNcclFromBytes = 1 << 20;
+Choice choose_for_no_data(const Situation& situation);
 
 }  // namespace pmpiaccel::plan

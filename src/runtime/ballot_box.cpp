@@ -1,8 +1,12 @@
 #include "runtime/ballot_box.h"
 
+#include <algorithm>
+
+#include "kernels/launches.h"
+
 namespace pmpiaccel::runtime {
 
-void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot, std::uint64_t bytes) {
+void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot) {
   shared_.ballots[rank_] = ballot;
   std::uint64_t seen = shared_.arrivals->load(std::memory_order_relaxed);
   std::uint64_t arrivals = 0;
@@ -15,8 +19,10 @@ void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot, std::uint64
   Result& result = *shared_.result;
   const plan::Tally tally = add_up(shared_.ballots);
   result.epoch =
-      node_.draw(members_, shared_.tickets, kernels::stamps_needed(bytes, members_.size()));
+      node_.draw(members_, shared_.tickets, kernels::stamps_needed(tally.largest, members_.size()));
   result.tally = tally;
+  result.all_idle =
+      std::ranges::equal(shared_.ballots, shared_.tickets, {}, &plan::Ballot::finished_calls);
   result.call.store(call, std::memory_order_release);
 }
 

@@ -13,6 +13,7 @@ struct Verdict {
   plan::Tally tally;
   kernels::Stamp epoch;
   exec::Ticket ticket;
+  bool all_idle;
 };
 
 // Calls are numbered from 1. A call may be left unfinished, if some rank never votes in it.
@@ -22,6 +23,7 @@ class BallotBox {
     std::atomic<std::uint64_t> call;
     plan::Tally tally;
     kernels::Stamp epoch;
+    bool all_idle;
   };
 
   struct Shared {
@@ -40,16 +42,16 @@ class BallotBox {
   BallotBox(const Shared& shared, exec::Node& node, std::span<const int> members, int rank)
       : shared_(shared), node_(node), members_(members), rank_(rank) {}
 
-  // A vote commits the rank: it will take its turn, whatever its application does next. `bytes`
-  // bounds the message of any kernel that may follow.
-  void cast(std::uint64_t call, const plan::Ballot& ballot, std::uint64_t bytes);
+  // A vote commits the rank: it will take its turn, whatever its application does next.
+  void cast(std::uint64_t call, const plan::Ballot& ballot);
 
   bool complete(std::uint64_t call) const {
     return shared_.result->call.load(std::memory_order_acquire) == call;
   }
   // Of the complete call; good until this rank votes again.
   Verdict verdict() const {
-    return {shared_.result->tally, shared_.result->epoch, shared_.tickets[rank_]};
+    return {shared_.result->tally, shared_.result->epoch, shared_.tickets[rank_],
+            shared_.result->all_idle};
   }
 
  private:

@@ -10,14 +10,14 @@ Board::Shared::Shared(Carver& carver, int ranks)
       boxes{{carver, ranks}, {carver, ranks}},
       seats{carver.take<exec::Lane::Seat>(ranks), carver.take<exec::Lane::Seat>(ranks)} {}
 
-std::unique_ptr<Board> Board::open(exec::Resources& resources, std::uint64_t id, Members members,
+std::shared_ptr<Board> Board::open(exec::Resources& resources, std::uint64_t id, Members members,
                                    int rank) {
   const int ranks = static_cast<int>(members->size());
   Carver carver;
   const Shared measured(carver, ranks);
   std::byte* record = resources.node->attach(id, ranks, carver.used());
   if (record == nullptr) return nullptr;
-  return std::make_unique<Board>(resources, record, std::move(members), rank);
+  return std::make_shared<Board>(resources, record, std::move(members), rank);
 }
 
 Board::Board(exec::Resources& resources, std::byte* record, Members members, int rank)
@@ -40,26 +40,20 @@ Track Board::make_track(std::size_t index, int rank) {
 Board::~Board() {
   node_.detach(record_);
   for (exec::Lane* lane : {&blocking_.lane, &nonblocking_.lane}) {
-    resources_.rings.release(lane->ring);
-    resources_.nccl.release(lane->nccl);
+    for (std::size_t kind = 0; kind < plan::kLinkKinds; ++kind) {
+      resources_.links[kind].release(lane->links[kind]);
+    }
   }
 }
 
-exec::Task Board::vote(Entry entry, plan::Ballot ballot, std::uint64_t bytes,
-                       std::optional<Verdict>& verdict) {
-  BallotBox& box = entry.track->box;
-  box.cast(entry.call, ballot, bytes);
-  // A peer that abstains from a later call has either abstained from this one, seen another do so,
-  // or seen this one complete. So one number for each rank is enough, however far ahead it runs,
-  // provided that the box is looked at last.
-  const auto abstained = [&](const Abstention& peer) {
-    return peer.call.load(std::memory_order_acquire) >= entry.call;
+// A peer that abstains from a later call has either abstained from this one, seen another do so, or
+// seen this one complete. So one number for each rank is enough, however far ahead it runs.
+bool Board::vote_is_over(const Track& track, std::uint64_t call) const {
+  const auto abstained = [call](const Abstention& peer) {
+    return peer.call.load(std::memory_order_acquire) >= call;
   };
-  co_await exec::until([&] {
-    return box.complete(entry.call) ||
-           (entry.track == &blocking_ && std::ranges::any_of(shared_.abstentions, abstained));
-  });
-  if (box.complete(entry.call)) verdict = box.verdict();
+  return track.box.complete(call) ||
+         (&track == &blocking_ && std::ranges::any_of(shared_.abstentions, abstained));
 }
 
 }  // namespace pmpiaccel::runtime

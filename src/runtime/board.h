@@ -18,41 +18,35 @@ struct Track {
   std::uint64_t calls = 0;
 };
 
-// A rank's part in a call that it will vote in.
-struct Entry {
-  Track* track;
-  std::uint64_t call;
-};
-
 class Board {
  public:
   // The node rank of each rank.
   using Members = std::shared_ptr<const std::vector<int>>;
 
   // Null, on all ranks, if the node's shared memory is used up.
-  static std::unique_ptr<Board> open(exec::Resources& resources, std::uint64_t id, Members members,
+  static std::shared_ptr<Board> open(exec::Resources& resources, std::uint64_t id, Members members,
                                      int rank);
   Board(exec::Resources& resources, std::byte* record, Members members, int rank);
   Board(const Board&) = delete;
   Board& operator=(const Board&) = delete;
   ~Board();
 
-  // Called once for each call that may vote. Empty if the call is the MPI's own on every rank.
-  // Never waits, and costs a rank with host buffers one store in a blocking call.
-  std::optional<Entry> enter(bool blocking, bool wants_vote) {
-    wants_vote = wants_vote && !node_.broken();
-    if (!blocking) {
-      if (!decisions_.next_is_ours(wants_vote, node_)) return std::nullopt;
-      return Entry{&nonblocking_, ++nonblocking_.calls};
-    }
-    if (wants_vote) return Entry{&blocking_, ++blocking_.calls};
-    own_abstention_.store(++blocking_.calls, std::memory_order_release);
-    return std::nullopt;
+  bool broken() const { return node_.broken(); }
+
+  // Called once for each call that may vote. False if the call is the MPI's own on every rank.
+  // Never waits, and costs a rank with host buffers one store to its own cache line.
+  bool admits(bool blocking, bool wants_vote) {
+    wants_vote = wants_vote && !broken();
+    if (!blocking) return decisions_.next_is_ours(wants_vote, node_);
+    if (!wants_vote) own_abstention_.store(++blocking_.calls, std::memory_order_release);
+    return wants_vote;
   }
 
-  // Votes and waits for the others. Leaves `verdict` empty if a peer has gone to the MPI instead.
-  exec::Task vote(Entry entry, plan::Ballot ballot, std::uint64_t bytes,
-                  std::optional<Verdict>& verdict);
+  Track& track(bool blocking) { return blocking ? blocking_ : nonblocking_; }
+
+  // True once all have voted in the call, or a peer has gone to the MPI instead. Only the ballot
+  // box, asked afterwards, tells which.
+  bool vote_is_over(const Track& track, std::uint64_t call) const;
 
  private:
   // The latest blocking call in which the rank didn't vote.

@@ -4,28 +4,37 @@
 
 namespace pmpiaccel::runtime {
 
-int perform(Job& job, Team& team, CallArguments arguments, MPI_Request* request) {
+bool expects_device_memory(const Team& team) {
+  CUcontext context = nullptr;
+  return !team.last_exchange_on_host && gpu::driver.loaded &&
+         gpu::driver.current_context.unchecked(&context) == CUDA_SUCCESS && context != nullptr;
+}
+
+int perform(Job& job, Team& team, CallArguments&& arguments) {
   if (!team.board) {
     arguments.no_vote = team.no_board;
-  } else if (!arguments.entry && arguments.no_vote == nullptr) {
+  } else if (!arguments.board && arguments.no_vote == nullptr) {
     arguments.no_vote =
-        job.resources->node->broken() ? "an earlier call failed on this node" : plan::kSomeOnHost;
+        team.board->broken() ? "an earlier call failed on this node" : plan::kSomeOnHost;
   }
 
-  if (arguments.blocking) {
+  const Invocation how = arguments.invocation;
+  if (how.mode == Mode::blocking) {
     Operation operation(job, team, std::move(arguments));
+    operation.start(nullptr);
     job.progress->wait_until([&] { return operation.poll(); });
     return operation.report();
   }
+  const bool votes = arguments.board != nullptr;
   auto operation = std::make_shared<Operation>(job, team, std::move(arguments));
-  if (const Track* track = operation->track()) {
-    job.progress->submit(track, operation);
-  } else {
-    // The MPI's collectives match by order, so its call can't be left for later.
-    job.progress->wait_until([&] { return operation->poll() || operation->started_mpi(); });
-    if (operation->finished()) return operation->report();
+  if (how.mode == Mode::persistent) {
+    *how.request = job.requests.add_persistent(std::move(operation), how.comm);
+    return MPI_SUCCESS;
   }
-  *request = job.requests.add(std::move(operation));
+  operation->start(operation);
+  // The MPI has refused the arguments.
+  if (!votes && operation->failed()) return operation->report();
+  *how.request = job.requests.add(std::move(operation));
   return MPI_SUCCESS;
 }
 

@@ -9,19 +9,41 @@ namespace pmpiaccel::runtime {
 constexpr plan::Reason kHostMemory = "host memory";
 constexpr plan::Reason kInvalid = "invalid arguments";
 
-// Makes the MPI's own call. `bytes` is called only for the report.
-template <class Bytes, class Forward>
-int pass_to_mpi(Job& job, const char* name, plan::Reason reason, Bytes bytes, Forward forward) {
+// A call's last arguments say which form it is.
+constexpr Invocation invocation_of(const char* const (&names)[3], MPI_Comm comm) {
+  return {names[0], Mode::blocking, comm};
+}
+constexpr Invocation invocation_of(const char* const (&names)[3], MPI_Comm comm,
+                                   MPI_Request* request) {
+  return {names[1], Mode::nonblocking, comm, request};
+}
+constexpr Invocation invocation_of(const char* const (&names)[3], MPI_Comm comm, MPI_Info info,
+                                   MPI_Request* request) {
+  return {names[2], Mode::persistent, comm, request, info};
+}
+
+inline bool is_valid(const Invocation& invocation) {
+  return invocation.comm != MPI_COMM_NULL &&
+         (invocation.mode == Mode::blocking || invocation.request != nullptr);
+}
+
+// Makes the MPI's own call.
+template <class Forward>
+[[gnu::always_inline]] inline int pass_to_mpi(Job& job, const char* name, plan::Reason reason,
+                                              MPI_Count bytes, Forward forward) {
   if (!job.ledger.enabled()) [[likely]] {
     return forward();
   }
   const auto started = job.ledger.start();
   const int code = forward();
-  job.ledger.record(name, Route::pmpi, reason, bytes(), started);
+  job.ledger.record(name, Route::pmpi, reason, bytes, started);
   return code;
 }
 
-// Runs a blocking call to its end, or starts a nonblocking one and sets `request`.
-int perform(Job& job, Team& team, CallArguments arguments, MPI_Request* request);
+// For a rank with no bytes in a call that must be routed at once.
+bool expects_device_memory(const Team& team);
+
+// Runs a blocking call to its end, starts a nonblocking one, or makes a persistent one.
+int perform(Job& job, Team& team, CallArguments&& arguments);
 
 }  // namespace pmpiaccel::runtime

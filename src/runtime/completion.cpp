@@ -7,23 +7,37 @@
 namespace pmpiaccel::runtime {
 namespace {
 
+// While this exists, a started persistent call's place in the array holds its generalized request.
 class OurRequests {
  public:
-  OurRequests(Job& job, const MPI_Request* requests, int count)
-      : job_(job), requests_(requests), found_(job.requests.find(std::span(requests, count))) {}
+  OurRequests(Job& job, MPI_Request* requests, int count)
+      : job_(job), requests_(requests), found_(job.requests.find(std::span(requests, count))) {
+    for (const auto& found : found_) {
+      if (found.persistent) requests_[found.index] = found.persistent->active;
+    }
+  }
+  OurRequests(const OurRequests&) = delete;
+  OurRequests& operator=(const OurRequests&) = delete;
+  ~OurRequests() {
+    for (const auto& found : found_) {
+      if (!found.persistent) continue;
+      if (requests_[found.index] == MPI_REQUEST_NULL) job_.requests.deactivate(*found.persistent);
+      requests_[found.index] = found.persistent->handle;
+    }
+  }
 
   bool empty() const { return found_.empty(); }
-  const Operation& first() const { return *found_[0].pending->operation; }
+  int report_first() const {
+    return found_[0].pending ? found_[0].pending->operation->report() : MPI_SUCCESS;
+  }
 
   void poll() {
     job_.progress->advance();
-    for (const auto& found : found_) job_.requests.settle(*found.pending);
+    for (const auto& found : found_) settle(found);
   }
 
   void wait_for_all() {
-    for (const auto& found : found_) {
-      job_.progress->wait_until([&] { return job_.requests.settle(*found.pending); });
-    }
+    for (const auto& found : found_) job_.progress->wait_until([&] { return settle(found); });
   }
 
   // Until `test` fails, or sets its argument. Returns its last code.
@@ -59,25 +73,31 @@ class OurRequests {
   }
 
  private:
+  bool settle(const Requests::Found& found) {
+    return !found.pending || job_.requests.settle(*found.pending);
+  }
+
   template <class Note>
   void report_failures(Note note) {
-    for (const auto& [index, pending] : found_) {
-      if (requests_[index] != MPI_REQUEST_NULL || !pending->operation->error()) continue;
+    for (const auto& [index, pending, persistent] : found_) {
+      if (requests_[index] != MPI_REQUEST_NULL || !pending || !pending->operation->failed())
+        continue;
       job_.requests.forget(*pending);
       note(index, pending->operation->report());
     }
   }
 
   Job& job_;
-  const MPI_Request* requests_;
+  MPI_Request* requests_;
   std::vector<Requests::Found> found_;
 };
 
 // Calls `plain` if none of the requests is ours, and otherwise `mixed`.
 template <class Plain, class Mixed>
-int complete(const MPI_Request* requests, int count, Plain plain, Mixed mixed) {
+int complete(MPI_Request* requests, int count, Plain plain, Mixed mixed) {
   Job* job = started_job.load(std::memory_order_acquire);
-  if (job == nullptr || job->requests.empty() || requests == nullptr || count <= 0) return plain();
+  if (job == nullptr || !job->requests.any_under_way() || requests == nullptr || count <= 0)
+    return plain();
   return guarded("completing a request", MPI_COMM_SELF, [&] {
     OurRequests ours(*job, requests, count);
     return ours.empty() ? plain() : mixed(ours);
@@ -167,17 +187,8 @@ int get_status(decltype(&PMPI_Request_get_status) next, MPI_Request request, int
   return complete(&request, 1, plain, [&](OurRequests& ours) {
     ours.poll();
     const int code = plain();
-    return code == MPI_SUCCESS && *flag != 0 ? ours.first().report() : code;
+    return code == MPI_SUCCESS && *flag != 0 ? ours.report_first() : code;
   });
-}
-
-int drop_request(int (*next)(MPI_Request*), MPI_Request* request) {
-  return complete(
-      request, 1, [&] { return next(request); },
-      [](OurRequests& ours) {
-        PMPI_Comm_call_errhandler(ours.first().error_comm(), MPI_ERR_REQUEST);
-        return MPI_ERR_REQUEST;
-      });
 }
 
 }  // namespace pmpiaccel::runtime

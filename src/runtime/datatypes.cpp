@@ -22,18 +22,19 @@ Datatypes::Datatypes() {
   check_mpi(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete_holder, &keyval_, nullptr));
 }
 
-std::optional<Shape> Datatypes::ask_for_shape(MPI_Datatype type, MPI_Comm comm) const {
+Shape Datatypes::ask_for_shape(MPI_Datatype type, MPI_Comm comm) const {
   // The other queries would take an invalid type's error to MPI_COMM_WORLD's handler.
   int packed = 0;
   if (type == MPI_DATATYPE_NULL ||
       PMPI_Pack_size(0, type, quiet_ != MPI_COMM_NULL ? quiet_ : comm, &packed) != MPI_SUCCESS) {
-    return std::nullopt;
+    return {.type = MPI_DATATYPE_NULL};
   }
   Shape shape{.type = type};
   MPI_Count lower_bound = 0;
   check_mpi(PMPI_Type_size_c(type, &shape.size));
   check_mpi(PMPI_Type_get_extent_c(type, &lower_bound, &shape.extent));
   check_mpi(PMPI_Type_get_true_extent_c(type, &shape.lower, &shape.span));
+  shape.predefined = predefined_.find(fortran_equivalent(type, shape.size));
   return shape;
 }
 
@@ -47,6 +48,11 @@ std::shared_ptr<const plan::Layout> Datatypes::layout(const Shape& shape) {
   auto made = std::make_unique<Holder>(std::make_shared<plan::Layout>(flatten(shape.type)));
   check_mpi(PMPI_Type_set_attr(shape.type, keyval_, made.get()));
   return *made.release();
+}
+
+gpu::Location Datatypes::locate_derived(const void* buffer, MPI_Aint displacement, Shape shape) {
+  const std::vector<gpu::Location> found = device_parts(buffer, displacement, shape);
+  return found.empty() ? gpu::Location{} : found[0];
 }
 
 std::vector<gpu::Location> Datatypes::device_parts(const void* buffer, MPI_Aint displacement,

@@ -5,7 +5,6 @@
 
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "gpu/pointers.h"
@@ -21,6 +20,9 @@ struct Shape {
   MPI_Count extent;
   MPI_Count lower;  // the first byte
   MPI_Count span;   // from there to the last
+
+  // Whether the MPI would take the datatype.
+  bool valid() const { return type != MPI_DATATYPE_NULL; }
 };
 
 class Datatypes {
@@ -31,12 +33,11 @@ class Datatypes {
   // A communicator whose errors return, for asking the MPI whether a datatype is valid.
   void check_handles_on(MPI_Comm quiet) { quiet_ = quiet; }
 
-  // Empty if the MPI would refuse the datatype.
-  std::optional<Shape> shape(MPI_Datatype type, MPI_Comm comm) const {
+  Shape shape(MPI_Datatype type, MPI_Comm comm) const {
     const PredefinedType* known = predefined_.find(type);
     if (known == nullptr) return ask_for_shape(type, comm);
-    const MPI_Count size = known->layout.size();
-    return Shape{type, known, size, size, 0, size};
+    const plan::Layout& layout = known->layout;
+    return {type, known, layout.size(), layout.extent(), 0, layout.upper()};
   }
 
   std::shared_ptr<const plan::Layout> layout(const Shape& shape);
@@ -44,8 +45,7 @@ class Datatypes {
   // Of the element at this displacement. Device memory, if any of it is.
   gpu::Location locate(const void* buffer, MPI_Aint displacement, const Shape& shape) {
     if (shape.predefined != nullptr) return gpu::locate(origin(buffer, displacement, shape));
-    const std::vector<gpu::Location> found = device_parts(buffer, displacement, shape);
-    return found.empty() ? gpu::Location{} : found[0];
+    return locate_derived(buffer, displacement, shape);
   }
   // One for each context that the element has a part in.
   std::vector<gpu::Location> device_parts(const void* buffer, MPI_Aint displacement,
@@ -55,7 +55,9 @@ class Datatypes {
   static std::uintptr_t origin(const void* buffer, MPI_Aint displacement, const Shape& shape) {
     return reinterpret_cast<std::uintptr_t>(buffer) + displacement * shape.extent;
   }
-  std::optional<Shape> ask_for_shape(MPI_Datatype type, MPI_Comm comm) const;
+  Shape ask_for_shape(MPI_Datatype type, MPI_Comm comm) const;
+
+  gpu::Location locate_derived(const void* buffer, MPI_Aint displacement, Shape shape);
 
   Predefined predefined_;
   MPI_Comm quiet_ = MPI_COMM_NULL;

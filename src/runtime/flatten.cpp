@@ -185,6 +185,24 @@ Layout derived_layout(MPI_Datatype type, const Envelope& envelope) {
 
 }  // namespace
 
+MPI_Datatype fortran_equivalent(MPI_Datatype type, MPI_Count size) {
+  struct Equivalent {
+    int combiner;
+    MPI_Count size;
+    MPI_Datatype type;
+  };
+  const Equivalent equivalents[] = {
+      {MPI_COMBINER_F90_INTEGER, 1, MPI_INTEGER1}, {MPI_COMBINER_F90_INTEGER, 2, MPI_INTEGER2},
+      {MPI_COMBINER_F90_INTEGER, 4, MPI_INTEGER4}, {MPI_COMBINER_F90_INTEGER, 8, MPI_INTEGER8},
+      {MPI_COMBINER_F90_REAL, 4, MPI_REAL4},       {MPI_COMBINER_F90_REAL, 8, MPI_REAL8},
+      {MPI_COMBINER_F90_COMPLEX, 8, MPI_COMPLEX8}, {MPI_COMBINER_F90_COMPLEX, 16, MPI_COMPLEX16}};
+  const int combiner = Envelope(type).combiner;
+  for (const Equivalent& equivalent : equivalents) {
+    if (equivalent.combiner == combiner && equivalent.size == size) return equivalent.type;
+  }
+  return MPI_DATATYPE_NULL;
+}
+
 Layout flatten(MPI_Datatype type) {
   const Envelope envelope(type);
   Layout layout = envelope.predefined() ? predefined_layout(type) : derived_layout(type, envelope);

@@ -6,6 +6,9 @@
 #include <atomic>
 #include <tuple>
 
+#include "runtime/allreduce.h"
+#include "runtime/alltoallv.h"
+
 namespace pmpiaccel::runtime {
 
 // Set when the library has nothing to do: it is off, the job has no GPU driver, or it has ended.
@@ -27,23 +30,6 @@ int new_communicator(int (*next)(Arguments...), Arguments... arguments) {
   return after_new_communicator(*std::get<sizeof...(Arguments) - 1>(std::tie(arguments...)));
 }
 
-template <class Count>
-int allreduce(int (*next)(const void*, void*, Count, MPI_Datatype, MPI_Op, MPI_Comm),
-              const void* send, void* recv, Count count, MPI_Datatype type, MPI_Op op,
-              MPI_Comm comm);
-
-template <class Count>
-int iallreduce(int (*next)(const void*, void*, Count, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Request*),
-               const void* send, void* recv, Count count, MPI_Datatype type, MPI_Op op,
-               MPI_Comm comm, MPI_Request* request);
-
-template <class Count, class Displacement>
-int alltoallv(int (*next)(const void*, const Count*, const Displacement*, MPI_Datatype, void*,
-                          const Count*, const Displacement*, MPI_Datatype, MPI_Comm),
-              const void* send, const Count* send_counts, const Displacement* send_displacements,
-              MPI_Datatype send_type, void* recv, const Count* recv_counts,
-              const Displacement* recv_displacements, MPI_Datatype recv_type, MPI_Comm comm);
-
 int wait(decltype(&PMPI_Wait) next, MPI_Request* request, MPI_Status* status);
 int test(decltype(&PMPI_Test) next, MPI_Request* request, int* flag, MPI_Status* status);
 int wait_all(decltype(&PMPI_Waitall) next, int count, MPI_Request* requests, MPI_Status* statuses);
@@ -59,7 +45,10 @@ int test_some(decltype(&PMPI_Testsome) next, int count, MPI_Request* requests, i
               int* indices, MPI_Status* statuses);
 int get_status(decltype(&PMPI_Request_get_status) next, MPI_Request request, int* flag,
                MPI_Status* status);
-// MPI_Request_free and MPI_Cancel, which the standard forbids on a nonblocking collective.
-int drop_request(int (*next)(MPI_Request*), MPI_Request* request);
+
+int start(decltype(&PMPI_Start) next, MPI_Request* request);
+int start_all(decltype(&PMPI_Startall) next, int count, MPI_Request* requests);
+int cancel(decltype(&PMPI_Cancel) next, MPI_Request* request);
+int free_request(decltype(&PMPI_Request_free) next, MPI_Request* request);
 
 }  // namespace pmpiaccel::runtime

@@ -127,8 +127,8 @@ void shut_down(Job& job) {
   // Links go when no peer's kernel uses them, and workspaces when no peer has them mapped.
   check_mpi(PMPI_Barrier(job.node_comm));
   job.teams.close_boards();
-  job.resources->rings.clear();
-  job.resources->nccl.clear();
+  for (exec::Links& links : job.resources->links) links.clear();
+  job.resources->shared_gpu.unmap_all();
   check_mpi(PMPI_Barrier(job.node_comm));
   job.resources.reset();
   job.datatypes.predefined().free_corrections();

@@ -25,7 +25,7 @@ struct Job {
   Teams teams;
   Requests requests;
   // These three end in MPI_Finalize.
-  std::unique_ptr<exec::Resources> resources = std::make_unique<exec::Resources>();
+  std::unique_ptr<exec::Resources> resources = std::make_unique<exec::Resources>(settings);
   std::unique_ptr<exec::Progress> progress = std::make_unique<exec::Progress>();
   MPI_Comm node_comm = MPI_COMM_NULL;
 };

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "plan/algorithms.h"
 #include "runtime/job.h"
 
 namespace pmpiaccel::runtime {
 namespace {
 
+using plan::Facility;
 using plan::Memory;
 
 const char* kind_of(const BufferArgument& buffer) {
@@ -16,21 +16,23 @@ const char* kind_of(const BufferArgument& buffer) {
 
 }  // namespace
 
-Operation::Operation(Job& job, Team& team, CallArguments arguments)
+Operation::Operation(Job& job, Team& team, CallArguments&& arguments)
     : job_(job),
       team_(team.shared_from_this()),
-      name_(arguments.name),
-      started_(job.ledger.start()),
+      board_(std::move(arguments.board)),
+      name_(arguments.invocation.name),
       call_{.collective = arguments.collective,
-            .blocking = arguments.blocking,
+            .blocking = arguments.invocation.mode == Mode::blocking,
             .in_place = !arguments.send,
             .rank = team.inter ? -1 : team.rank,
-            .ranks = team.peers},
-      operands_{.comm = arguments.comm,
+            .ranks = team.peers,
+            .ordered = arguments.ordered,
+            .scratch_bytes = job.settings.scratch_bytes},
+      operands_{.comm = arguments.invocation.comm,
                 .op = arguments.op,
-                .blocking = arguments.blocking,
-                .in_place = !arguments.send},
-      entry_(arguments.entry) {
+                .info = arguments.invocation.info,
+                .mode = arguments.invocation.mode,
+                .in_place = !arguments.send} {
   log(LogLevel::debug, "{} from {} memory to {} memory", name_,
       kind_of(arguments.send ? *arguments.send : arguments.recv), kind_of(arguments.recv));
   if (const auto reduction = arguments.reduction) {
@@ -39,45 +41,53 @@ Operation::Operation(Job& job, Team& team, CallArguments arguments)
     call_.nccl_reduces = gpu::nccl_reduces(*reduction);
     call_.reduction_id = 1 + std::bit_cast<std::uint16_t>(*reduction);
   }
-  // Peers may be counting on this rank's vote, so a failure is kept for that.
   try {
-    describe(std::move(arguments.recv), call_.recv, operands_.recv);
+    describe(arguments.recv, call_.recv, operands_.recv);
     if (arguments.send) {
-      describe(std::move(*arguments.send), call_.send, operands_.send);
+      describe(*arguments.send, call_.send, operands_.send);
     } else {
       call_.send = call_.recv;
       operands_.send = operands_.recv;
     }
-    const auto& send_context = operands_.send.context;
-    context_ =
-        call_.memory() == Memory::none ? job.resources->contexts.current() : operands_.context();
-    call_.two_gpus = send_context && send_context != context_;
-    situation_ = situation_of(call_);
   } catch (...) {
-    error_ = std::current_exception();
+    if (!board_) throw;
+    description_error_ = std::current_exception();  // peers count on this rank's vote
+    return;
   }
-  situation_.no_vote = arguments.no_vote;
-  task_ = run();
+  operands_.context = operands_.recv.context ? operands_.recv.context : operands_.send.context;
+  call_.two_gpus = operands_.send.context && operands_.send.context != operands_.context;
+  before_vote_ = situation_of(call_);
+  before_vote_.no_vote = arguments.no_vote;
+
+  if (operands_.mode == Mode::persistent && !board_) {
+    // The MPI's persistent request must be made now, in order with the other ranks'.
+    situation_ = before_vote_;
+    const plan::Choice choice = choose();
+    if (choice.algorithm == nullptr) throw Error(choice.reason);
+    plan_with(choice);
+  }
 }
 
-void Operation::describe(BufferArgument argument, plan::Buffer& buffer,
+void Operation::describe(BufferArgument& argument, plan::Buffer& buffer,
                          exec::Operands::Buffer& operand) {
   const Shape& shape = argument.shape;
   const bool on_device = argument.location && argument.location->on_device();
-  operand = {reinterpret_cast<std::uintptr_t>(argument.address), shape.type};
+  operand.address = reinterpret_cast<std::uintptr_t>(argument.address);
+  operand.type = shape.type;
   buffer.blocks = std::move(argument.blocks);
-  // The MPI moves host memory, so only the size of its elements matters here.
-  buffer.layout = on_device || shape.predefined != nullptr
+  // Where the MPI moves the bytes, or there are none, only the size of the elements matters.
+  buffer.layout = on_device || shape.predefined != nullptr || (board_ && argument.location)
                       ? job_.datatypes.layout(shape)
                       : std::make_shared<plan::Layout>(shape.size);
-  if (!on_device) {
-    buffer.memory = argument.location ? Memory::host : Memory::none;
-    return;
-  }
-  buffer.memory = Memory::device;
+  if (!argument.location) return;
+  buffer.memory = on_device ? Memory::device : Memory::host;
+  if (!on_device) return;
+
   operand.context = job_.resources->contexts.of(*argument.location);
+  if (argument.location->kind == gpu::Kind::device)
+    operand.buffer_id = argument.location->buffer_id;
   order_after(operand.context);
-  if (shape.span == shape.size) return;
+  if (shape.predefined != nullptr || shape.span == shape.size) return;
   const auto used = std::ranges::find_if(buffer.blocks, &plan::Block::count);
   for (const auto& part :
        job_.datatypes.device_parts(argument.address, used->displacement, shape)) {
@@ -86,114 +96,165 @@ void Operation::describe(BufferArgument argument, plan::Buffer& buffer,
 }
 
 void Operation::order_after(const std::shared_ptr<gpu::Context>& context) {
-  for (const auto& [seen, marker] : application_work_) {
-    if (seen == context) return;
+  if (std::ranges::count(application_work_, context, &ApplicationWork::context) > 0) return;
+  application_work_.push_back({context});
+}
+
+void Operation::start(const std::shared_ptr<Operation>& self) {
+  started_ = job_.ledger.start();
+  situation_ = before_vote_;
+  error_ = description_error_;
+  try {
+    for (ApplicationWork& work : application_work_) {
+      work.marker = work.context->mark_application_work(job_.settings.order);
+    }
+    if (board_ && call_.memory() == Memory::none)
+      operands_.context = job_.resources->contexts.current();
+  } catch (const Error&) {
+    error_ = std::current_exception();
   }
-  application_work_.emplace_back(context, context->mark_application_work(job_.settings.order));
+  if (board_) {
+    track_ = &board_->track(call_.blocking);
+    call_number_ = ++track_->calls;
+  }
+  task_ = run();
+  finished_ = false;
+
+  if (call_.blocking) return;
+  if (board_) return job_.progress->submit(track_, self);
+  // The MPI's collectives match by order, so its call can't be left for later.
+  job_.progress->wait_until([this] { return poll() || (executor_ && executor_->started_mpi()); });
 }
 
 bool Operation::poll() noexcept {
-  if (finished()) return true;
+  if (finished_.load(std::memory_order_relaxed)) return true;
   try {
     if (!task_.poll()) return false;
   } catch (...) {
     error_ = std::current_exception();
   }
-  executor_.reset();
+  if (operands_.mode != Mode::persistent) executor_.reset();
   turn_.reset();
   finished_.store(true, std::memory_order_release);
   return true;
 }
 
 exec::Task Operation::run() {
-  for (auto& work : application_work_) {
+  for (ApplicationWork& work : application_work_) {
     try {
-      co_await exec::until([&] { return work.second.passed(); });
+      co_await exec::until([&] { return work.marker.passed(); });
     } catch (const Error&) {
       error_ = std::current_exception();
     }
   }
-  if (entry_) co_await agree();
+
+  if (board_) {
+    exec::Lane& lane = track_->lane;
+    co_await exec::until([&] { return call_.blocking || lane.calls_ended + 1 == call_number_; });
+    track_->box.cast(call_number_, ballot());
+    co_await exec::until([this] { return board_->vote_is_over(*track_, call_number_); });
+    if (track_->box.complete(call_number_)) {
+      const Verdict verdict = track_->box.verdict();
+      situation_.tally = verdict.tally;
+      co_await exec::until([&] { return lane.node().is_turn_of(verdict.ticket); });
+      turn_.emplace(lane, verdict.epoch, verdict.all_idle);
+    } else {
+      situation_.no_vote = plan::kSomeOnHost;
+    }
+  }
   if (error_ || situation_.tally.failed) {
     if (turn_) turn_->end();
     if (error_) co_return;
     throw Error("another rank's GPU has failed");
   }
 
-  const bool moves_device_data = call_.send.memory == Memory::device ||
-                                 call_.recv.memory == Memory::device || situation_.tally.any_device;
-  // A nonblocking reduction can be ours with host memory on every rank. No route is forced on it.
-  const auto forced =
-      moves_device_data ? job_.settings.forced_routes[index_of(call_.collective)] : std::nullopt;
-  const bool no_data = !moves_device_data && call_.collective == Collective::alltoallv;
-  plan::Choice choice{};
-  bool refused = false;
-  do {
-    choice = no_data ? plan::choose_for_no_data() : choose(situation_, forced);
-    refused = choice.fell_back && job_.settings.strict;
-    if (choice.algorithm == nullptr || (refused && turn_)) break;
-    if (choice.algorithm->waits_on_gpu) co_await connect(*choice.algorithm);
-  } while (situation_.unavailable[index_of(choice.algorithm->route)] != nullptr);
-
   // Without a vote, peers may be in the MPI's call, so even a refused call must be made.
-  if (choice.algorithm != nullptr && !(refused && turn_)) {
-    plan::Schedule schedule = choice.algorithm->build(call_, situation_.tally);
-    if (refused) discard_result(schedule);
-    executor_.emplace(*job_.resources, operands_, turn_ ? &*turn_ : nullptr);
-    co_await executor_->run(schedule);
-  } else if (turn_) {
-    turn_->end();
+  plan::Choice choice = choose();
+  while (choice.algorithm != nullptr && !(turn_ && is_refused(choice))) {
+    const Facility facility = choice.algorithm->facility;
+    if (!is_ready(facility)) co_await set_up(facility);
+    if (situation_.unavailable[index_of(facility)] == nullptr) {
+      plan_with(choice);
+      co_await executor_->run(turn_ ? &*turn_ : nullptr);
+      break;
+    }
+    choice = choose();
   }
-  if (refused) {
-    throw Error(fmt::format("PMPIACCEL_STRICT is set and {} can't serve the call: {}",
-                            name_of(*forced), choice.reason));
-  }
-  if (choice.algorithm == nullptr) throw Error(choice.reason);
-  if (job_.ledger.enabled()) {
-    job_.ledger.record(name_, choice.algorithm->route, choice.reason, call_.send.total_bytes(),
-                       started_);
-  }
-}
-
-exec::Task Operation::agree() {
-  exec::Lane& lane = entry_->track->lane;
-  if (!call_.blocking) co_await exec::until([&] { return lane.calls_ended + 1 == entry_->call; });
-  std::optional<Verdict> verdict;
-  co_await team_->board->vote(*entry_, ballot(), situation_.bytes, verdict);
-  if (!verdict) {
-    situation_.no_vote = plan::kSomeOnHost;
-    co_return;
-  }
-  situation_.tally = verdict->tally;
-  co_await exec::until([&] { return lane.node().is_turn_of(verdict->ticket); });
-  turn_.emplace(lane, verdict->epoch);
+  if (turn_) turn_->end();
+  conclude(choice);
 }
 
 plan::Ballot Operation::ballot() const {
   if (error_) return {.failed = true};
-  const auto id_of = [this](const exec::Link* link) {
-    return link != nullptr && link->context == context_ ? link->id : 0;
-  };
   plan::Ballot ballot = ballot_for(call_);
-  ballot.gpu = context_ ? context_->name().uuid_hash : 0;
-  ballot.ring_link = id_of(entry_->track->lane.ring.get());
-  ballot.nccl_link = id_of(entry_->track->lane.nccl.get());
+  ballot.gpu = operands_.context ? operands_.context->name().uuid_hash : 0;
+  ballot.finished_calls = track_->lane.node().finished_calls();
+  std::ranges::transform(track_->lane.links, ballot.links.begin(), [this](const auto& link) {
+    return link && link->context == operands_.context ? link->id : 0;
+  });
   return ballot;
 }
 
-// Leaves a link in the lane or, on all ranks alike, notes why the route is unavailable.
-exec::Task Operation::connect(const plan::Algorithm& algorithm) {
-  exec::Lane& lane = turn_->lane();
-  const bool ring = algorithm.route == Route::ring;
-  if (!(ring ? situation_.tally.ring_ready : situation_.tally.nccl_ready)) {
-    // Set-up is slow, and not for the call that starts a nonblocking operation.
-    if (!call_.blocking) co_await exec::next_poll();
-    exec::Task connecting = ring ? job_.resources->rings.connect(*turn_, context_, lane.ring)
-                                 : job_.resources->nccl.connect(*turn_, context_, lane.nccl);
-    co_await std::move(connecting);
+plan::Choice Operation::choose() const {
+  const plan::Tally& tally = situation_.tally;
+  if (call_.memory() == Memory::none && !tally.any_device && !tally.any_host) {
+    return choose_for_no_data(situation_);
   }
-  situation_.unavailable[index_of(algorithm.route)] =
-      ring ? lane.ring->failure : lane.nccl->failure;
+  // A forced route is for device memory.
+  const bool on_device = turn_ ? tally.any_device : !application_work_.empty();
+  return plan::choose(situation_, on_device
+                                      ? job_.settings.forced_routes[index_of(call_.collective)]
+                                      : std::nullopt);
+}
+
+bool Operation::is_refused(const plan::Choice& choice) const {
+  return choice.fell_back && job_.settings.strict;
+}
+
+// Also notes the failure of a link that needs no set-up.
+bool Operation::is_ready(Facility facility) {
+  const std::size_t kind = index_of(facility);
+  if (kind >= plan::kLinkKinds || !situation_.tally.ready[kind]) return facility == Facility::none;
+  situation_.unavailable[kind] = track_->lane.links[kind]->failure;
+  return true;
+}
+
+// Succeeds or, on all ranks alike, notes why the facility is unavailable.
+exec::Task Operation::set_up(Facility facility) {
+  exec::Lane& lane = track_->lane;
+  const std::size_t kind = index_of(facility);
+  // This can be slow, and so is not for the call that starts a nonblocking operation.
+  if (!call_.blocking) co_await exec::next_poll();
+  if (kind < plan::kLinkKinds) {
+    co_await job_.resources->links[kind].connect(*turn_, operands_.context, lane.links[kind]);
+    situation_.tally.ready[kind] = true;
+    is_ready(facility);
+    co_return;
+  }
+  const exec::SharedGpu::Meeting meeting{lane, call_, operands_, situation_.tally,
+                                         facility == Facility::shared_scratch};
+  co_await job_.resources->shared_gpu.meet(meeting, situation_.unavailable[kind]);
+}
+
+void Operation::plan_with(const plan::Choice& choice) {
+  const std::pair wanted{choice.algorithm, situation_.tally.leader};
+  if (executor_ && planned_for_ == wanted) return;
+  plan::Schedule schedule = choice.algorithm->build(call_, situation_.tally);
+  if (is_refused(choice)) discard_result(schedule);
+  executor_.emplace(*job_.resources, call_, operands_, std::move(schedule));
+  planned_for_ = wanted;
+}
+
+void Operation::conclude(const plan::Choice& choice) const {
+  if (const auto forced = job_.settings.forced_routes[index_of(call_.collective)];
+      forced && is_refused(choice)) {
+    throw Error(fmt::format("PMPIACCEL_STRICT is set and {} can't serve the call: {}",
+                            name_of(*forced), choice.reason));
+  }
+  if (choice.algorithm == nullptr) throw Error(choice.reason);
+  if (!job_.ledger.enabled()) return;
+  job_.ledger.record(name_, choice.algorithm->route, choice.reason, call_.send.total_bytes(),
+                     started_);
 }
 
 }  // namespace pmpiaccel::runtime

@@ -1,5 +1,5 @@
-// One collective call that involves device memory, from the vote to the result. Blocking and
-// nonblocking calls differ only in who polls it.
+// One collective call that isn't simply the MPI's, from the vote to the result. Blocking,
+// nonblocking and persistent calls differ only in who polls it, and how often it is started.
 #pragma once
 
 #include <atomic>
@@ -16,7 +16,7 @@ namespace pmpiaccel::runtime {
 
 struct Job;
 
-// One of the application's buffers, as a wrapper finds it.
+// One of the application's buffers, as a handler finds it.
 struct BufferArgument {
   const void* address;
   Shape shape;
@@ -24,60 +24,84 @@ struct BufferArgument {
   std::optional<gpu::Location> location;  // empty if no byte of it is used
 };
 
-struct CallArguments {
+// The part of the arguments that all collectives have.
+struct Invocation {
   const char* name;
-  Collective collective;
-  bool blocking;
+  Mode mode;
   MPI_Comm comm;
+  MPI_Request* request = nullptr;
+  MPI_Info info = MPI_INFO_NULL;
+};
+
+struct CallArguments {
+  Invocation invocation;
+  Collective collective;
   std::optional<BufferArgument> send;  // empty in place
   BufferArgument recv;
   MPI_Op op = MPI_OP_NULL;
   std::optional<kernels::Reduction> reduction;
-  std::optional<Entry> entry;
-  plan::Reason no_vote = nullptr;  // why there is no entry
+  bool ordered = false;
+  std::shared_ptr<Board> board;    // where it votes, if it does
+  plan::Reason no_vote = nullptr;  // or else why not
 };
 
 class Operation final : public exec::Work {
  public:
-  // On the calling thread, whose streams and context it takes note of.
-  Operation(Job& job, Team& team, CallArguments arguments);
+  Operation(Job& job, Team& team, CallArguments&& arguments);
+
+  // On an application thread, whose streams and context it takes note of. Afterwards a blocking
+  // call is to be polled by that thread; any other is under way.
+  void start(const std::shared_ptr<Operation>& self);
 
   bool poll() noexcept override;
-  // Any thread may ask.
-  bool finished() const { return finished_.load(std::memory_order_acquire); }
-  const std::exception_ptr& error() const { return error_; }
+  // For an application thread that waits: returns whether it has finished.
+  bool check() { return board_ ? finished_.load(std::memory_order_acquire) : poll(); }
+
+  bool failed() const { return error_ != nullptr; }
   // Passes its error, if it has one, to the communicator's handler. Returns the MPI error code.
   int report() const { return error_ ? raise(name_, error_comm(), error_) : MPI_SUCCESS; }
   MPI_Comm error_comm() const { return team_->freed ? MPI_COMM_SELF : operands_.comm; }
 
-  // One that doesn't vote makes MPI calls, so only application threads may poll it.
-  const Track* track() const { return entry_ ? entry_->track : nullptr; }
-  bool started_mpi() const { return executor_ && executor_->started_mpi(); }
-
  private:
-  void describe(BufferArgument argument, plan::Buffer& buffer, exec::Operands::Buffer& operand);
+  struct ApplicationWork {
+    std::shared_ptr<gpu::Context> context;
+    gpu::Marker marker;
+  };
+
+  void describe(BufferArgument& argument, plan::Buffer& buffer, exec::Operands::Buffer& operand);
   void order_after(const std::shared_ptr<gpu::Context>& context);
 
   exec::Task run();
-  exec::Task agree();
-  exec::Task connect(const plan::Algorithm& algorithm);
   plan::Ballot ballot() const;
+  plan::Choice choose() const;
+  bool is_refused(const plan::Choice& choice) const;
+  bool is_ready(plan::Facility facility);
+  exec::Task set_up(plan::Facility facility);
+  void plan_with(const plan::Choice& choice);
+  void conclude(const plan::Choice& choice) const;
 
   Job& job_;
   std::shared_ptr<Team> team_;
+  std::shared_ptr<Board> board_;
   const char* name_;
-  Ledger::Clock::time_point started_;
   plan::Call call_;
   exec::Operands operands_;
-  // Where this rank would run kernels. One that moves no bytes offers its current context.
-  std::shared_ptr<gpu::Context> context_;
-  std::vector<std::pair<std::shared_ptr<gpu::Context>, gpu::Marker>> application_work_;
-  std::optional<Entry> entry_;
+  std::vector<ApplicationWork> application_work_;  // one for each context of the buffers
+  plan::Situation before_vote_;
+  std::exception_ptr description_error_;
+
+  // A persistent call keeps its plan for as long as the choice stays the same.
+  std::pair<const plan::Algorithm*, int> planned_for_{};
+  std::optional<exec::Executor> executor_;
+
+  // Of one start.
+  Track* track_ = nullptr;
+  std::uint64_t call_number_ = 0;
+  Ledger::Clock::time_point started_;
   plan::Situation situation_;
   std::optional<exec::Turn> turn_;
-  std::optional<exec::Executor> executor_;
   std::exception_ptr error_;
-  std::atomic<bool> finished_ = false;
+  std::atomic<bool> finished_ = true;
   exec::Task task_;
 };
 

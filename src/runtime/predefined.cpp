@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "exec/host_reduce.h"
 #include "exec/mpi_error.h"
+#include "runtime/flatten.h"
 
 namespace pmpiaccel::runtime {
 namespace {
@@ -23,16 +24,10 @@ constexpr OperatorSet kArithmetic = kAlgebraic | set_of(min, max);
 constexpr OperatorSet kBitwise = set_of(band, bor, bxor);
 constexpr OperatorSet kLogical = set_of(land, lor, lxor);
 
-// The members of each family are listed by doubling size.
-struct Family {
-  std::array<Element, 4> elements;
-  int smallest;
-  int largest;
-};
-constexpr Family kSigned{{Element::i8, Element::i16, Element::i32, Element::i64}, 1, 8};
-constexpr Family kUnsigned{{Element::u8, Element::u16, Element::u32, Element::u64}, 1, 8};
-constexpr Family kReal{{Element::f32, Element::f64}, 4, 8};
-constexpr Family kComplex{{Element::c32, Element::c64}, 8, 16};
+constexpr OperatorSet kLocating = set_of(minloc, maxloc);
+
+// Its members by size, since the sizes of C and Fortran types depend on the machine.
+using Family = std::initializer_list<std::pair<int, Element>>;
 
 // An MPI gives its user functions no state.
 const Predefined* corrector = nullptr;
@@ -57,50 +52,77 @@ bool mpi_is_right(const PredefinedType& type, kernels::Operator ours, MPI_Op the
 
 }  // namespace
 
+PredefinedType* Predefined::add(MPI_Datatype handle, Element element, OperatorSet operators) {
+  std::size_t slot = slot_of(handle);
+  while (types_[slot].handle != MPI_DATATYPE_NULL) slot = (slot + 1) % types_.size();
+  const bool inexact = element >= Element::f16 && element <= Element::c64;
+  types_[slot] = {handle,         element, operators, 0, inexact ? kAlgebraic : OperatorSet{},
+                  flatten(handle)};
+  return &types_[slot];
+}
+
 Predefined::Predefined()
-    : operators_{MPI_SUM, MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
-                 MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR} {
+    : operators_{MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_BAND,   MPI_BOR,
+                 MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR, MPI_MINLOC, MPI_MAXLOC} {
+  using enum Element;
   corrected_.fill(MPI_OP_NULL);
-  const auto add_all = [this](const Family& family, OperatorSet operators,
+  const auto add_all = [this](Family family, OperatorSet operators,
                               std::initializer_list<MPI_Datatype> handles) {
     for (MPI_Datatype handle : handles) {
       int size = 0;
       if (handle != MPI_DATATYPE_NULL) check_mpi(PMPI_Type_size(handle, &size));
-      if (size < family.smallest || size > family.largest) continue;
-      std::size_t slot = slot_of(handle);
-      while (types_[slot].handle != MPI_DATATYPE_NULL) slot = (slot + 1) % types_.size();
-      const unsigned doublings = std::countr_zero(static_cast<unsigned>(size / family.smallest));
-      types_[slot] = {handle, family.elements[doublings], operators, 0, plan::Layout(size)};
+      for (const auto& [member_size, element] : family) {
+        if (member_size == size) add(handle, element, operators);
+      }
     }
   };
+  const Family signed_integers = {{1, i8}, {2, i16}, {4, i32}, {8, i64}};
+  const Family unsigned_integers = {{1, u8}, {2, u16}, {4, u32}, {8, u64}};
   constexpr OperatorSet kAll = kArithmetic | kBitwise | kLogical;
-  add_all(kSigned, kAll,
+  add_all(signed_integers, kAll,
           {MPI_SIGNED_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_INT8_T, MPI_INT16_T,
            MPI_INT32_T, MPI_INT64_T});
-  add_all(kUnsigned, kAll,
+  add_all(unsigned_integers, kAll,
           {MPI_UNSIGNED_CHAR, MPI_UNSIGNED_SHORT, MPI_UNSIGNED, MPI_UNSIGNED_LONG,
            MPI_UNSIGNED_LONG_LONG, MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T});
   // Not in the standard, but every MPI takes it.
-  add_all(std::is_signed_v<char> ? kSigned : kUnsigned, kAll, {MPI_CHAR});
-  add_all(kSigned, kArithmetic | kBitwise,
+  add_all(std::is_signed_v<char> ? signed_integers : unsigned_integers, kAll, {MPI_CHAR});
+  add_all(signed_integers, kArithmetic | kBitwise,
           {MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER, MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4,
            MPI_INTEGER8});
-  add_all(kUnsigned, kBitwise, {MPI_BYTE});
-  add_all(kUnsigned, kLogical, {MPI_C_BOOL, MPI_CXX_BOOL});
-  add_all(kReal, kArithmetic,
+  add_all(unsigned_integers, kBitwise, {MPI_BYTE});
+  add_all(unsigned_integers, kLogical, {MPI_C_BOOL, MPI_CXX_BOOL, MPI_LOGICAL});
+  add_all({{4, f32}, {8, f64}}, kArithmetic,
           {MPI_FLOAT, MPI_DOUBLE, MPI_REAL, MPI_DOUBLE_PRECISION, MPI_REAL4, MPI_REAL8});
-  add_all(kComplex, kAlgebraic,
+  add_all({{8, c32}, {16, c64}}, kAlgebraic,
           {MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX,
            MPI_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16});
+  add_all({{6, i16_i32}, {8, i32_i32}, {12, i64_i32}}, kLocating,
+          {MPI_SHORT_INT, MPI_2INT, MPI_LONG_INT, MPI_2INTEGER});
+  add_all({{8, f32_i32}, {12, f64_i32}}, kLocating, {MPI_FLOAT_INT, MPI_DOUBLE_INT});
+  add_all({{8, f32_f32}, {16, f64_f64}}, kLocating, {MPI_2REAL, MPI_2DOUBLE_PRECISION});
+#ifdef MPIX_C_FLOAT16
+  add_all({{2, f16}}, kArithmetic, {MPIX_C_FLOAT16});
+#endif
+#ifdef MPIX_BFLOAT16
+  add_all({{2, bf16}}, kArithmetic, {MPIX_BFLOAT16});
+#endif
+  // Wider than the GPU's arithmetic. They are here only because their sums round.
+  add_all({{16, f64}, {32, f64}}, 0,
+          {MPI_LONG_DOUBLE, MPI_C_LONG_DOUBLE_COMPLEX, MPI_CXX_LONG_DOUBLE_COMPLEX, MPI_REAL16,
+           MPI_COMPLEX32});
 }
 
 void Predefined::correct_mistakes() {
   if (std::exchange(corrector, this) != nullptr) return;
+  check_mpi(PMPI_Op_create_c(corrected_function<sum>, 1, &corrected_[index_of(sum)]));
+  check_mpi(PMPI_Op_create_c(corrected_function<prod>, 1, &corrected_[index_of(prod)]));
   check_mpi(PMPI_Op_create_c(corrected_function<min>, 1, &corrected_[index_of(min)]));
   check_mpi(PMPI_Op_create_c(corrected_function<max>, 1, &corrected_[index_of(max)]));
   for (PredefinedType& type : types_) {
-    const bool ordered_integer =
-        (type.operators & kArithmetic) == kArithmetic && (type.operators & kBitwise) == kBitwise;
+    // These can't be tried: an MPI that lacks their arithmetic aborts.
+    if (type.element == Element::f16 || type.element == Element::bf16) type.mistaken = kArithmetic;
+    const bool ordered_integer = type.element < Element::f16 && (type.operators & kArithmetic) != 0;
     for (const kernels::Operator op : {min, max}) {
       if (ordered_integer && !mpi_is_right(type, op, operators_[index_of(op)])) {
         type.mistaken |= set_of(op);

@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <optional>
 #include <type_traits>
 
 #include "kernels/reduction.h"
@@ -21,14 +20,17 @@ struct PredefinedType {
   MPI_Datatype handle = MPI_DATATYPE_NULL;
   kernels::Element element{};
   OperatorSet operators = 0;  // that the standard allows
-  OperatorSet mistaken = 0;   // that this MPI gets wrong
+  OperatorSet mistaken = 0;   // that this MPI gets wrong or lacks
+  OperatorSet rounding = 0;   // whose result depends on the order of the operands
   plan::Layout layout;
 };
 
 struct Reducer {
-  kernels::Reduction reduction;
   // For the MPI to use: the application's, or ours where the MPI's own is wrong.
   MPI_Op op;
+  bool known = false;  // the kernels have it, as `reduction`
+  bool rounds = false;
+  kernels::Reduction reduction{};
 };
 
 class Predefined {
@@ -43,28 +45,31 @@ class Predefined {
     }
   }
 
-  std::optional<Reducer> reducer(const PredefinedType* type, MPI_Op op) const {
+  Reducer reducer(const PredefinedType* type, MPI_Op op) const {
     for (std::size_t i = 0; type != nullptr && i < operators_.size(); ++i) {
       if (operators_[i] != op) continue;
-      if ((type->operators >> i & 1) == 0) break;
-      return Reducer{{type->element, static_cast<kernels::Operator>(i)},
-                     (type->mistaken >> i & 1) != 0 ? corrected_[i] : op};
+      return {(type->mistaken >> i & 1) != 0 ? corrected_[i] : op,
+              (type->operators >> i & 1) != 0,
+              (type->rounding >> i & 1) != 0,
+              {type->element, static_cast<kernels::Operator>(i)}};
     }
-    return std::nullopt;
+    return {op};
   }
 
-  // Tries the MPI's min and max, and has `reducer` replace those that are wrong.
+  // Has `reducer` replace the operations that the MPI gets wrong or lacks.
   void correct_mistakes();
   void free_corrections();
 
  private:
-  static constexpr std::size_t kOperators = 10;
+  static constexpr std::size_t kOperators = 12;
 
   template <class Handle>
   static std::size_t slot_of(Handle type) {
     using Bits = std::conditional_t<sizeof type == 4, std::uint32_t, std::uint64_t>;
     return std::bit_cast<Bits>(type) * 0x9E3779B97F4A7C15U >> 56;
   }
+
+  PredefinedType* add(MPI_Datatype handle, kernels::Element element, OperatorSet operators);
 
   std::array<PredefinedType, 256> types_;
   std::array<MPI_Op, kOperators> operators_;  // in the order of kernels::Operator

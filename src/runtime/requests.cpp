@@ -3,33 +3,42 @@
 #include "exec/mpi_error.h"
 
 namespace pmpiaccel::runtime {
+namespace {
+
+template <class Map>
+typename Map::mapped_type look_up(const Map& map, MPI_Request handle) {
+  const auto entry = map.find(handle);
+  return entry != map.end() ? entry->second : nullptr;
+}
+
+}  // namespace
 
 MPI_Request Requests::add(std::shared_ptr<Operation> operation) {
   auto pending = std::make_shared<Pending>();
   pending->operation = std::move(operation);
   pending->handle = exec::start_generalized_request();
   const std::scoped_lock lock(mutex_);
-  pending_[pending->handle] = pending;
-  count_ = pending_.size();
+  if (pending_.insert_or_assign(pending->handle, pending).second) ++under_way_;
   return pending->handle;
 }
 
 std::vector<Requests::Found> Requests::find(std::span<const MPI_Request> handles) {
-  std::vector<Found> found;
+  std::vector<Found> all;
   const std::scoped_lock lock(mutex_);
   for (int i = 0; i < std::ssize(handles); ++i) {
-    const auto entry = pending_.find(handles[i]);
-    if (entry != pending_.end()) found.push_back({i, entry->second});
+    auto persistent = look_up(persistent_, handles[i]);
+    if (persistent && persistent->active == MPI_REQUEST_NULL) continue;
+    auto pending = look_up(pending_, persistent ? persistent->active : handles[i]);
+    if (pending || persistent) all.push_back({i, std::move(pending), std::move(persistent)});
   }
-  return found;
+  return all;
 }
 
 bool Requests::settle(Pending& pending) {
   const std::scoped_lock lock(pending.mutex);
   if (pending.completed) return true;
-  Operation& operation = *pending.operation;
-  if (!(operation.track() != nullptr ? operation.finished() : operation.poll())) return false;
-  if (!operation.error()) forget(pending);
+  if (!pending.operation->check()) return false;
+  if (!pending.operation->failed()) forget(pending);
   pending.completed = true;
   exec::check_mpi(PMPI_Grequest_complete(pending.handle));
   return true;
@@ -38,15 +47,48 @@ bool Requests::settle(Pending& pending) {
 void Requests::forget(const Pending& pending) {
   const std::scoped_lock lock(mutex_);
   // The MPI may have given the handle to a newer request of ours.
-  const auto entry = pending_.find(pending.handle);
-  if (entry != pending_.end() && entry->second.get() == &pending) pending_.erase(entry);
-  count_ = pending_.size();
+  if (look_up(pending_, pending.handle).get() == &pending)
+    under_way_ -= pending_.erase(pending.handle);
+}
+
+MPI_Request Requests::add_persistent(std::shared_ptr<Operation> operation, MPI_Comm comm) {
+  auto persistent = std::make_shared<Persistent>(MPI_REQUEST_NULL, std::move(operation));
+  exec::check_mpi(
+      PMPI_Recv_init(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm, &persistent->handle));
+  const std::scoped_lock lock(mutex_);
+  persistent_[persistent->handle] = persistent;
+  ++persistent_count_;
+  return persistent->handle;
+}
+
+std::shared_ptr<Requests::Persistent> Requests::find_persistent(MPI_Request handle) {
+  const std::scoped_lock lock(mutex_);
+  return look_up(persistent_, handle);
+}
+
+void Requests::activate(Persistent& persistent) {
+  persistent.operation->start(persistent.operation);
+  persistent.active = add(persistent.operation);
+  ++under_way_;
+}
+
+void Requests::deactivate(Persistent& persistent) {
+  persistent.active = MPI_REQUEST_NULL;
+  --under_way_;
+}
+
+void Requests::forget(const Persistent& persistent) {
+  const std::scoped_lock lock(mutex_);
+  persistent_count_ -= persistent_.erase(persistent.handle);
 }
 
 void Requests::clear() {
-  const std::scoped_lock lock(mutex_);
-  pending_.clear();
-  count_ = 0;
+  // Destroyed outside the lock: an operation may free an MPI request, which is a wrapped call.
+  std::unique_lock lock(mutex_);
+  const auto pending = std::exchange(pending_, {});
+  const auto persistent = std::exchange(persistent_, {});
+  under_way_ = persistent_count_ = 0;
+  lock.unlock();
 }
 
 }  // namespace pmpiaccel::runtime

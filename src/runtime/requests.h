@@ -1,5 +1,6 @@
-// The application's handles for our nonblocking operations. Each is a generalized request, which
-// is completed as soon as a Wait or Test finds its operation finished; the MPI does the rest.
+// The application's handles for our operations. While one is under way it has a generalized
+// request, which is completed as soon as a Wait or Test finds the operation finished; the MPI does
+// the rest. A persistent call's own handle is an MPI request that is never started.
 #pragma once
 
 #include <mpi.h>
@@ -25,27 +26,45 @@ class Requests {
     bool completed = false;
   };
 
-  // One of ours, in the application's array.
-  struct Found {
-    int index;
-    std::shared_ptr<Pending> pending;
+  struct Persistent {
+    MPI_Request handle;
+    std::shared_ptr<Operation> operation;
+    MPI_Request active = MPI_REQUEST_NULL;
   };
 
-  bool empty() const { return count_.load(std::memory_order_acquire) == 0; }
+  // What is ours in one place of the application's array.
+  struct Found {
+    int index;
+    std::shared_ptr<Pending> pending;        // null if it is complete and has not failed
+    std::shared_ptr<Persistent> persistent;  // null unless it is a started persistent call
+  };
 
+  // These two spare programs that have no request of ours a lock.
+  bool any_under_way() const { return under_way_.load(std::memory_order_acquire) > 0; }
+  bool any_persistent() const { return persistent_count_.load(std::memory_order_acquire) > 0; }
+
+  // For an operation that has been started.
   MPI_Request add(std::shared_ptr<Operation> operation);
   std::vector<Found> find(std::span<const MPI_Request> handles);
-
-  // Polls the operation. Returns true once its request is complete. From then on only a failed
-  // one is still found, until it is forgotten.
+  // Checks the operation. Returns true once its request is complete. From then on only a failed one
+  // is still found, until it is forgotten.
   bool settle(Pending& pending);
   void forget(const Pending& pending);
+
+  MPI_Request add_persistent(std::shared_ptr<Operation> operation, MPI_Comm comm);
+  std::shared_ptr<Persistent> find_persistent(MPI_Request handle);
+  void activate(Persistent& persistent);
+  void deactivate(Persistent& persistent);
+  void forget(const Persistent& persistent);
+
   void clear();
 
  private:
   std::mutex mutex_;
   std::unordered_map<MPI_Request, std::shared_ptr<Pending>> pending_;
-  std::atomic<std::size_t> count_ = 0;
+  std::unordered_map<MPI_Request, std::shared_ptr<Persistent>> persistent_;
+  std::atomic<std::size_t> under_way_ = 0;  // pending ones, and active persistent ones
+  std::atomic<std::size_t> persistent_count_ = 0;
 };
 
 }  // namespace pmpiaccel::runtime

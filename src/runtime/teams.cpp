@@ -29,6 +29,10 @@ Team::~Team() {
   owner.all_.erase(this);
 }
 
+std::shared_ptr<Board> Team::open_another_board() {
+  return Board::open(*owner.resources_, hash_of(id, ++persistent_calls, 1), members, rank);
+}
+
 Teams::Teams() {
   check_mpi(PMPI_Comm_create_keyval(copy_attribute, delete_attribute, &keyval_, nullptr));
 }

@@ -12,6 +12,8 @@
 
 namespace pmpiaccel::runtime {
 
+using exec::Mode;
+
 class Teams;
 
 // Pending operations keep it alive after MPI_Comm_free.
@@ -20,6 +22,14 @@ struct Team : std::enable_shared_from_this<Team> {
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
+
+  // The board on which a call votes; null if the call is the MPI's own on every rank. Persistent
+  // calls may be started in any order, so each gets a board of its own.
+  std::shared_ptr<Board> admit(Mode mode, bool wants_vote) {
+    if (!board || !board->admits(mode == Mode::blocking, wants_vote)) return nullptr;
+    return mode == Mode::persistent ? open_another_board() : board;
+  }
+  std::shared_ptr<Board> open_another_board();
 
   Teams& owner;
   // Set at creation, for a communicator within this node.
@@ -32,9 +42,11 @@ struct Team : std::enable_shared_from_this<Team> {
   int rank = 0;
   int peers = 0;  // the other group's size, on an intercommunicator
   bool inter = false;
-  std::unique_ptr<Board> board;
+  std::shared_ptr<Board> board;
   plan::Reason no_board = nullptr;
 
+  std::uint64_t persistent_calls = 0;
+  bool last_exchange_on_host = false;
   std::atomic<bool> freed = false;
 };
 

@@ -12,7 +12,7 @@ expect() {
 }
 
 sixteen_bytes='\.global(\.[a-z]+)*\.(v4\.[bfsu]32|v2\.[bfsu]64)'
-for file in "${@:-src/kernels/ring.ptx}"; do
+for file in "${@:-src/kernels/kernels.ptx}"; do
   expect "$file" some 'acquiring loads at system scope' '\bld\.acquire\.sys\.'
   expect "$file" some 'releasing stores at system scope' '\bst\.release\.sys\.'
   expect "$file" no 'flag accesses at a narrower scope' '\b(ld\.acquire|st\.release)\.(cta|cluster|gpu)'

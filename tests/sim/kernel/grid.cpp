@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <array>
 #include <atomic>
 #include <boost/context/fiber.hpp>
 #include <chrono>
@@ -29,7 +30,7 @@ class Block {
 
   Block(const Grid& grid, std::uint64_t index, const std::function<void()>& body,
         const Translator& translator)
-      : translate(translator), threads_(volume(grid.threads)), random_(grid.seed * 7919 + index) {
+      : translator_(translator), threads_(volume(grid.threads)), random_(grid.seed * 7919 + index) {
     position = {{}, coordinates(index, grid.blocks), grid.threads, grid.blocks};
     for (Thread& thread : threads_) {
       thread.index = coordinates(live_.size(), grid.threads);
@@ -80,7 +81,12 @@ class Block {
     suspend();
   }
 
-  const Translator& translate;
+  // Kernels convert the same few addresses in their inner loops, where a GPU does so for nothing.
+  void* translate(std::uint64_t address) {
+    auto& [known, pointer] = translations_[address * 0x9E3779B97F4A7C15U >> 56];
+    if (known != address || pointer == nullptr) pointer = translator_(known = address);
+    return pointer;
+  }
 
  private:
   static constexpr std::size_t kStackBytes = 64 << 10;
@@ -119,6 +125,8 @@ class Block {
     nap_ = std::min(nap_ * 5 / 4, kLongestNap);
   }
 
+  const Translator& translator_;
+  std::array<std::pair<std::uint64_t, void*>, 256> translations_{};
   std::vector<Thread> threads_;
   std::vector<Thread*> live_;
   Thread* running_ = nullptr;

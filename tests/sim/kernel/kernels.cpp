@@ -5,7 +5,7 @@
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "../../gpu/kernels/test_kernels.cu"
-#include "kernels/ring.cu"
+#include "kernels/kernels.cu"
 // NOLINTEND(bugprone-suspicious-include)
 
 namespace sim {
@@ -25,6 +25,9 @@ constexpr Kernel kernel(const char* name) {
 }
 
 constexpr Kernel kKernels[] = {
+#define KERNEL(name, Arguments) kernel<pmpiaccel::kernels::pmpiaccel_##name>("pmpiaccel_" #name),
+#include "kernels/kernels.def"
+#undef KERNEL
 #define KERNEL(space, name) kernel<space::name>(#name),
 #include "kernel/kernels.def"
 };

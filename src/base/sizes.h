@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace pmpiaccel {
+
+// Reads "65536", "64k", "64 kb", "1.5 gib" and so on, in lower case. All units are powers of 1024.
+std::optional<std::int64_t> read_size(std::string_view text);
+
+}  // namespace pmpiaccel

@@ -1,0 +1,93 @@
+#include "exec/link.h"
+
+namespace pmpiaccel::exec {
+
+Task Links::connect(Turn& turn, std::shared_ptr<gpu::Context> context,
+                    std::shared_ptr<Link>& link) {
+  Lane& lane = turn.lane();
+  link.reset();
+  Member own{{lane.node().rank()}};
+  if (context) own = {{lane.node().rank(), context->ref().id}, context->name()};
+  std::vector<Member> members;
+  co_await lane.all_gather(own, members);
+  std::vector<gpu::Endpoint> endpoints(members.size());
+  std::ranges::transform(members, endpoints.begin(), &Member::endpoint);
+  std::ranges::sort(endpoints);
+
+  // Each rank frees links by itself, so some may no longer have it.
+  std::shared_ptr<Link> found = take(endpoints);
+  const std::uint64_t id = found ? found->id : 0;
+  if (found) keep(found);
+  std::vector<std::uint64_t> ids;
+  co_await lane.all_gather(id, ids);
+  if (found && std::ranges::count(ids, id) == std::ssize(ids)) {
+    link = std::move(found);
+    co_return;
+  }
+
+  found.reset();
+  std::shared_ptr<Link> made = make_();
+  made->id = turn.epoch();
+  made->endpoints = std::move(endpoints);
+  made->context = std::move(context);
+  bool has_room = make_room();
+  co_await lane.agree(has_room);
+  if (has_room) {
+    co_await made->establish(lane, members);
+    keep(made);
+  } else {
+    made->failure = "a rank is at its limit of groups for the route";
+  }
+  link = std::move(made);
+}
+
+void Links::release(std::shared_ptr<Link>& link) {
+  if (!link) return;
+  link.reset();
+  while (evict_oldest_idle(max_idle_)) {
+  }
+}
+
+void Links::clear() {
+  const std::scoped_lock lock(mutex_);
+  links_.clear();
+}
+
+std::shared_ptr<Link> Links::take(const std::vector<gpu::Endpoint>& endpoints) {
+  const std::scoped_lock lock(mutex_);
+  const auto newest =
+      std::ranges::find(links_.rbegin(), links_.rend(), endpoints, &Link::endpoints);
+  if (newest == links_.rend()) return nullptr;
+  std::shared_ptr<Link> link = *newest;
+  std::erase(links_, link);
+  return link;
+}
+
+void Links::keep(std::shared_ptr<Link> link) {
+  const std::scoped_lock lock(mutex_);
+  links_.push_back(std::move(link));
+}
+
+bool Links::evict_oldest_idle(std::ptrdiff_t spared) {
+  std::shared_ptr<Link> evicted;  // freed after the lock, as that can take long
+  const std::scoped_lock lock(mutex_);
+  const auto idle = [](const auto& link) { return link.use_count() == 1; };
+  if (std::ranges::count_if(links_, idle) <= spared) return false;
+  evicted = *std::ranges::find_if(links_, idle);
+  std::erase(links_, evicted);
+  return true;
+}
+
+// A link in use is never evicted: setting links up by turns would be slower than any other route.
+bool Links::make_room() {
+  const auto full = [this] {
+    const std::scoped_lock lock(mutex_);
+    return links_.size() >= max_links_;
+  };
+  while (full()) {
+    if (!evict_oldest_idle(0)) return false;
+  }
+  return true;
+}
+
+}  // namespace pmpiaccel::exec

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <memory>
+
+#include "gpu/context.h"
+#include "kernels/reduction.h"
+
+namespace pmpiaccel::exec {
+
+enum class Mode { blocking, nonblocking, persistent };
+
+// What a schedule leaves open: the application's addresses and handles.
+struct Operands {
+  struct Buffer {
+    std::uintptr_t address = 0;
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    std::shared_ptr<gpu::Context> context;  // null unless it is device memory
+    std::uint64_t buffer_id = 0;            // 0 unless IPC can export it
+  };
+  Buffer send;
+  Buffer recv;
+  // Where kernels run. A rank that moves no bytes offers its current context, if it has one.
+  std::shared_ptr<gpu::Context> context;
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Op op = MPI_OP_NULL;
+  MPI_Info info = MPI_INFO_NULL;  // for a persistent call, and only while it is being made
+  kernels::Reduction reduction{};
+  Mode mode = Mode::blocking;
+  bool in_place = false;
+};
+
+}  // namespace pmpiaccel::exec

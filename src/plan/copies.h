@@ -1,0 +1,40 @@
+// Steps that copy between the application's buffers and memory that stands in for them.
+#pragma once
+
+#include "plan/schedule.h"
+
+namespace pmpiaccel::plan {
+
+constexpr std::int64_t kLine = 64;
+
+constexpr std::int64_t parts(std::int64_t whole, std::int64_t part) {
+  return (whole + part - 1) / part;
+}
+
+inline Role send_role(const Call& call) { return call.in_place ? Role::recv : Role::send; }
+
+// Returns where the new area starts.
+Place reserve_staging(Schedule& schedule, std::int64_t bytes);
+
+struct StandIn {
+  const Layout& layout;
+  std::int64_t count;
+  Place original;
+  Place substitute;
+  bool packed;  // without the gaps; otherwise laid out like the original
+};
+
+// Into the original on the inbound queue, and out of it on the others. Touches only the bytes that
+// the layout describes: the gaps may belong to another request.
+void copy(Schedule& schedule, Queue queue, const StandIn& stand_in);
+
+// Waits for all of a queue's work.
+void finish(Schedule& schedule, Queue queue);
+
+// Room in staging for a buffer's blocks without their gaps, less the block `skipped`.
+MpiAlltoallv::Side reserve_packed(Schedule& schedule, const Buffer& buffer, int skipped);
+// Does nothing for a side that isn't packed.
+void copy_blocks(Schedule& schedule, Queue queue, const Buffer& buffer, Role role,
+                 const MpiAlltoallv::Side& side);
+
+}  // namespace pmpiaccel::plan

@@ -1,0 +1,177 @@
+// Schedules that pass a message in segments through a fixed area: one is copied out while the one
+// before is worked on and earlier ones are copied back.
+#include <algorithm>
+#include <functional>
+
+#include "plan/algorithms.h"
+#include "plan/copies.h"
+
+namespace pmpiaccel::plan {
+namespace {
+
+constexpr std::int64_t kSlots = kWindowBytes / kSegmentBytes;
+
+struct Area {
+  Place start;
+  std::int64_t slot_bytes;
+
+  Place slot(std::int64_t segment) const { return start + segment % kSlots * slot_bytes; }
+};
+
+struct Segments {
+  std::int64_t count;
+  // Adds the steps that copy a segment out, or back in, as the queue says.
+  std::function<void(std::int64_t, Queue)> copy;
+  std::function<void(std::int64_t)> work;
+};
+
+// If the work is on peers' areas, barriers separate it from their copies.
+void add_pipeline(Schedule& schedule, const Segments& segments, bool among_peers) {
+  const auto copy = [&](std::int64_t k, Queue queue) {
+    if (queue == Queue::outbound && k >= kSlots) schedule.steps.emplace_back(Await{Queue::inbound});
+    segments.copy(k, queue);
+    schedule.steps.emplace_back(Mark{queue});
+  };
+  copy(0, Queue::outbound);
+  for (std::int64_t k = 0; k <= segments.count; ++k) {
+    if (k + 1 < segments.count) copy(k + 1, Queue::outbound);
+    if (k < segments.count) schedule.steps.emplace_back(Await{Queue::outbound});
+    // Past this, every rank has copied out segment k and done its part of the work on k-1.
+    if (among_peers) schedule.steps.emplace_back(Barrier{});
+    if (k > 0) copy(k - 1, Queue::inbound);
+    if (k < segments.count) segments.work(k);
+  }
+  for (std::int64_t k = 0; k < std::min(kSlots, segments.count); ++k) {
+    schedule.steps.emplace_back(Await{Queue::inbound});
+  }
+}
+
+// `reduce` gets the origin of a segment's elements in the area, and their number.
+template <class Reduce>
+void add_allreduce(Schedule& schedule, const Call& call, Area area, bool among_peers,
+                   Reduce reduce) {
+  const Layout& layout = *call.recv.layout;
+  const std::int64_t total = call.recv.blocks[0].count;
+  const std::int64_t per_segment = area.slot_bytes / layout.extent();
+  const auto count = [&](std::int64_t k) { return std::min(per_segment, total - k * per_segment); };
+  const auto origin = [&](std::int64_t k) { return area.slot(k) + -layout.lower(); };
+  const auto copy_segment = [&](std::int64_t k, Queue queue) {
+    const Place original{queue == Queue::inbound ? Role::recv : send_role(call),
+                         k * per_segment * layout.extent()};
+    copy(schedule, queue, {layout, count(k), original, origin(k), false});
+  };
+  add_pipeline(schedule,
+               {parts(total, per_segment), copy_segment,
+                [&](std::int64_t k) { reduce(origin(k), count(k)); }},
+               among_peers);
+}
+
+// A buffer's blocks as plain bytes: its own if it is dense, or else packed in staging.
+MpiAlltoallv::Side plain_blocks(Schedule& schedule, const Buffer& buffer, Role role) {
+  if (!buffer.layout->dense()) return reserve_packed(schedule, buffer, -1);
+  MpiAlltoallv::Side side{{role, 0}, buffer.blocks, false};
+  for (std::size_t peer = 0; peer < side.blocks.size(); ++peer) {
+    side.blocks[peer] = {buffer.start(peer), buffer.bytes(peer)};
+  }
+  return side;
+}
+
+// A slot holds a piece of the block for each rank. `transpose` gets the slot, the pitch of its
+// pieces, and how much of each block went in earlier segments.
+template <class Transpose>
+void add_alltoallv(Schedule& schedule, const Call& call, const Tally& tally, Area area,
+                   Transpose transpose) {
+  const auto from = plain_blocks(schedule, call.send, send_role(call));
+  const auto to = call.in_place ? from : plain_blocks(schedule, call.recv, Role::recv);
+  copy_blocks(schedule, Queue::outbound, call.send, send_role(call), from);
+  finish(schedule, Queue::outbound);
+
+  const std::int64_t pitch = area.slot_bytes / call.ranks / kLine * kLine;
+  const auto copy_segment = [&](std::int64_t k, Queue queue) {
+    const auto& side = queue == Queue::inbound ? to : from;
+    for (int peer = 0; peer < call.ranks; ++peer) {
+      const Block& block = side.blocks[peer];
+      Copy step{queue, area.slot(k) + peer * pitch, side.place + block.displacement + k * pitch,
+                std::min(pitch, block.count - k * pitch)};
+      if (queue == Queue::inbound) std::swap(step.to, step.from);
+      if (step.bytes > 0) schedule.steps.emplace_back(step);
+    }
+  };
+  add_pipeline(schedule,
+               {parts(tally.largest, pitch), copy_segment,
+                [&](std::int64_t k) { transpose(area.slot(k).offset, pitch, k * pitch); }},
+               true);
+  copy_blocks(schedule, Queue::inbound, call.recv, Role::recv, to);
+}
+
+// Part `index` of `bytes`, cut into `count` on cache lines.
+Block share_of(std::int64_t bytes, std::int64_t index, std::int64_t count) {
+  const std::int64_t share = parts(bytes, count * kLine) * kLine;
+  return {index * share, std::min(share, bytes - index * share)};
+}
+
+}  // namespace
+
+Schedule through_windows(const Call& call, const Tally& tally) {
+  Schedule schedule;
+  const Area window{{Role::window, 0}, kSegmentBytes};
+  const auto reduce = [&](Place origin, std::int64_t count) {
+    const Block own = share_of(count * call.recv.layout->extent(), call.rank, call.ranks);
+    if (own.count <= 0) return;
+    schedule.steps.emplace_back(CombineWindows{origin.offset + own.displacement, own.count});
+  };
+  // The two ends of a pair swap half each.
+  const auto transpose = [&](std::int64_t slot, std::int64_t pitch, std::int64_t done) {
+    for (int peer = 0; peer < call.ranks; ++peer) {
+      const std::int64_t left = std::max(call.send.bytes(peer), call.recv.bytes(peer)) - done;
+      if (peer == call.rank || left <= 0) continue;
+      const Block own = share_of(std::min(pitch, left), call.rank < peer ? 0 : 1, 2);
+      if (own.count <= 0) continue;
+      const std::int64_t start = slot + own.displacement;
+      schedule.steps.emplace_back(
+          SwapWindows{peer, start + peer * pitch, start + call.rank * pitch, own.count});
+    }
+  };
+  if (call.collective == Collective::allreduce) {
+    add_allreduce(schedule, call, window, true, reduce);
+  } else {
+    add_alltoallv(schedule, call, tally, window, transpose);
+  }
+  schedule.steps.emplace_back(EndTurn{});
+  return schedule;
+}
+
+Schedule through_scratch(const Call& call, const Tally& tally) {
+  Schedule schedule;
+  const Area scratch{{Role::scratch, 0}, call.scratch_bytes / kSlots};
+  const bool leads = call.rank == tally.leader;
+  const auto reduce = [&](Place origin, std::int64_t count) {
+    if (leads)
+      schedule.steps.emplace_back(SharedReduce{{origin, count * call.recv.layout->extent()}});
+  };
+  const auto transpose = [&](std::int64_t slot, std::int64_t pitch, std::int64_t done) {
+    if (!leads) return;
+    schedule.steps.emplace_back(
+        SharedTranspose{slot, pitch, std::min(pitch, tally.largest - done)});
+  };
+  if (call.collective == Collective::allreduce) {
+    add_allreduce(schedule, call, scratch, true, reduce);
+  } else {
+    add_alltoallv(schedule, call, tally, scratch, transpose);
+  }
+  schedule.steps.emplace_back(EndTurn{});
+  return schedule;
+}
+
+Schedule segmented_allreduce(const Call& call, const Tally& /*tally*/) {
+  Schedule schedule{.steps = {EndTurn{}}};
+  const std::int64_t slot =
+      parts(std::max(kSegmentBytes, call.recv.layout->extent()), kLine) * kLine;
+  const Place start = reserve_staging(schedule, kSlots * slot);
+  add_allreduce(schedule, call, {start, slot}, false, [&](Place origin, std::int64_t count) {
+    schedule.steps.emplace_back(MpiAllreduce{origin, origin, count});
+  });
+  return schedule;
+}
+
+}  // namespace pmpiaccel::plan

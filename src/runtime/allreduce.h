@@ -1,0 +1,66 @@
+// MPI_Allreduce and its other forms: from the arguments to the MPI's own call, or to an operation.
+#pragma once
+
+#include "runtime/collectives.h"
+
+namespace pmpiaccel::runtime {
+
+// `forward` makes the MPI's own call, with the operation that it is given. All of this is inlined,
+// so that a call on host memory keeps its arguments in registers.
+template <class Forward>
+[[gnu::always_inline]] inline int serve_allreduce(Job& job, const Invocation& how, const void* send,
+                                                  void* recv, MPI_Count count, MPI_Datatype type,
+                                                  MPI_Op op, Forward forward) {
+  const auto pass = [&](plan::Reason reason, MPI_Count bytes, MPI_Op used) {
+    return pass_to_mpi(job, how.name, reason, bytes, [&] { return forward(used); });
+  };
+  if (count < 0 || !is_valid(how)) return pass(kInvalid, 0, op);
+  Team& team = job.teams.find(how.comm);
+  const Shape shape = job.datatypes.shape(type, how.comm);
+  if (!shape.valid()) return pass(kInvalid, 0, op);
+  const MPI_Count bytes = count * shape.size;
+  if (bytes == 0) return pass(plan::kNoData, 0, op);
+  // Staging would hide these from the MPI, which refuses them before it touches a buffer.
+  if (recv == MPI_IN_PLACE || (send == recv && !team.inter) ||
+      (shape.lower == 0 && (send == nullptr || recv == nullptr))) {
+    return pass(kInvalid, 0, op);
+  }
+
+  const bool in_place = send == MPI_IN_PLACE;
+  const gpu::Location to = job.datatypes.locate(recv, 0, shape);
+  const gpu::Location from = in_place ? to : job.datatypes.locate(send, 0, shape);
+  const Reducer reducer = job.datatypes.predefined().reducer(shape.predefined, op);
+  const bool ordered = job.settings.reproducible && reducer.rounds;
+  const bool votes = plan::allreduce_votes(how.mode == Mode::blocking, reducer.known, bytes);
+  std::shared_ptr<Board> board =
+      votes ? team.admit(how.mode, ordered || (from.on_device() && to.on_device())) : nullptr;
+  if (!board && !ordered && !from.on_device() && !to.on_device()) [[likely]] {
+    return pass(kHostMemory, bytes, reducer.op);
+  }
+
+  CallArguments arguments{.invocation = how,
+                          .collective = Collective::allreduce,
+                          .recv = {recv, shape, {{0, count}}, to},
+                          .op = reducer.op,
+                          .ordered = ordered,
+                          .board = std::move(board),
+                          .no_vote = votes ? nullptr : plan::kNoKernel};
+  if (!in_place) arguments.send = {send, shape, {{0, count}}, from};
+  if (reducer.known) arguments.reduction = reducer.reduction;
+  return perform(job, team, std::move(arguments));
+}
+
+template <class Next, class... Rest>
+int allreduce(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type,
+              MPI_Op op, Rest... rest) {
+  const Invocation how =
+      invocation_of({"MPI_Allreduce", "MPI_Iallreduce", "MPI_Allreduce_init"}, rest...);
+  const auto forward = [=](MPI_Op used) { return next(send, recv, count, type, used, rest...); };
+  return guarded(how.name, how.comm, [&] {
+    Job* job = current_job();
+    if (job == nullptr) return forward(op);
+    return serve_allreduce(*job, how, send, recv, count, type, op, forward);
+  });
+}
+
+}  // namespace pmpiaccel::runtime
