@@ -32,13 +32,27 @@ struct State {
     Bytes& area = *areas[index_of(place.role)];
     const std::int64_t start = place.offset + (place.role <= Role::recv ? rank->origin : 0);
     // These two are large, and grow only as far as they are used.
-    const std::int64_t limit = place.role == Role::window ? kWindowBytes : kScratchBytes;
+    const std::int64_t limit = place.role == Role::window ? kWindowBytes : rank->call.scratch_bytes;
     if (place.role >= Role::window && start + bytes <= limit && start + bytes > std::ssize(area)) {
       area.reserve(limit);
       area.resize(start + bytes);
     }
     require(start >= 0 && start + bytes <= std::ssize(area), "out of bounds");
     return std::span(area).subspan(start, bytes);
+  }
+
+  std::span<std::uint8_t> at(Region region) { return at(region.place, region.bytes); }
+
+  bool on_device(Place place) const {
+    if (place.role > Role::recv) return place.role == Role::scratch;
+    return (place.role == Role::send ? rank->call.send : rank->call.recv).memory == Memory::device;
+  }
+
+  void copy(const Copy& step) {
+    for (std::int64_t row = 0; row < step.rows; ++row) {
+      std::ranges::copy(at(step.from + row * step.from_pitch, step.bytes),
+                        at(step.to + row * step.to_pitch, step.bytes).begin());
+    }
   }
 
   Bytes read(Place place, const Layout& layout, Block block) {
@@ -113,6 +127,7 @@ class Machine {
     const Step* step = state.host_step();
     if (step == nullptr) return false;
     if (std::holds_alternative<Barrier>(*step) || std::holds_alternative<MpiAllreduce>(*step) ||
+        std::holds_alternative<MpiAllgather>(*step) ||
         std::holds_alternative<MpiAlltoallv>(*step)) {
       return step_all_hosts(*step);
     }
@@ -120,18 +135,84 @@ class Machine {
       int& passed = state.marks_passed[index_of(await->queue)];
       if (passed == 0) return false;
       --passed;
-    } else if (const auto* combine = std::get_if<CombineWindows>(step)) {
-      const Place place{Role::window, combine->offset};
-      Bytes total;
-      for (State& peer : states_) add_to(total, peer.at(place, combine->bytes));
-      for (State& peer : states_) std::ranges::copy(total, peer.at(place, combine->bytes).begin());
-    } else if (std::holds_alternative<EndTurn>(*step)) {
-      end_turn(state);
     } else {
-      enqueue(state, *step);
+      std::visit([&](const auto& particular) { take(state, particular, *step); }, *step);
     }
     ++state.next;
     return true;
+  }
+
+  static void take(State& state, const auto& /*queued*/, const Step& step) { enqueue(state, step); }
+  static void take(State& state, const EndTurn&, const Step&) { end_turn(state); }
+
+  static void take(State& state, const Copy& copy, const Step& step) {
+    if (state.on_device(copy.to) || state.on_device(copy.from)) return enqueue(state, step);
+    state.copy(copy);
+  }
+
+  void take(State&, const CombineWindows& combine, const Step&) {
+    const Region part{{Role::window, combine.offset}, combine.bytes};
+    Bytes total;
+    for (State& peer : states_) add_to(total, peer.at(part));
+    for (State& peer : states_) std::ranges::copy(total, peer.at(part).begin());
+  }
+
+  void take(State& state, const SwapWindows& swap, const Step&) {
+    std::ranges::swap_ranges(state.at({Role::window, swap.own_offset}, swap.bytes),
+                             states_[swap.peer].at({Role::window, swap.peer_offset}, swap.bytes));
+  }
+
+  void take(State& state, const FoldPieces& fold, const Step&) {
+    const auto [first, bytes] = fold.first;
+    Bytes total;
+    for (int i = 0; i < std::ssize(states_); ++i) add_to(total, state.at(first + i * bytes, bytes));
+    std::ranges::copy(total, state.at(first + (std::ssize(states_) - 1) * bytes, bytes).begin());
+  }
+
+  static Role input_role(const State& state) {
+    return state.rank->call.in_place ? Role::recv : Role::send;
+  }
+
+  void take(State&, const SharedReduce& reduce, const Step&) {
+    const Place place = reduce.from.place;
+    const bool in_scratch = place.role == Role::scratch;
+    reduce_on_device(
+        reduce.from.bytes,
+        [&](State& peer) { return in_scratch ? place : Place{input_role(peer), 0}; },
+        [&](State&) { return in_scratch ? place : Place{Role::recv, 0}; });
+  }
+
+  void take(State&, const SharedExchange&, const Step&) {
+    std::vector<Bytes> sent;
+    for (State& from : states_) {
+      const Buffer& buffer = from.rank->call.send;
+      for (const Block& block : buffer.blocks) {
+        sent.push_back(from.read({input_role(from), 0}, *buffer.layout, block));
+      }
+    }
+    for (std::size_t i = 0; i < sent.size(); ++i) {
+      State& to = states_[i % states_.size()];
+      const Buffer& buffer = to.rank->call.recv;
+      to.write({Role::recv, 0}, *buffer.layout, buffer.blocks[i / states_.size()], sent[i]);
+    }
+  }
+
+  void take(State&, const SharedTranspose& step, const Step&) {
+    const auto piece = [&](int owner, int index) {
+      return states_[owner].at({Role::scratch, step.offset + index * step.pitch}, step.bytes);
+    };
+    for (int a = 0; a < std::ssize(states_); ++a) {
+      for (int b = 0; b < a; ++b) std::ranges::swap_ranges(piece(a, b), piece(b, a));
+    }
+  }
+
+  // Kernels leave the padding of their types alone.
+  void reduce_on_device(std::int64_t bytes, auto from, auto to) {
+    const Layout& layout = *states_[0].rank->call.recv.layout;
+    const Block all{0, (bytes + layout.extent() - 1) / layout.extent()};
+    Bytes total;
+    for (State& state : states_) add_to(total, state.read(from(state), layout, all));
+    for (State& state : states_) state.write(to(state), layout, all, total);
   }
 
   // The next call may overwrite the window at once, and the scratch in the device queue's order.
@@ -156,16 +237,14 @@ class Machine {
       if (!state.host_step() || state.host_step()->index() != step.index()) return false;
     }
     if (std::holds_alternative<MpiAllreduce>(step)) mpi_allreduce();
+    if (std::holds_alternative<MpiAllgather>(step)) mpi_allgather();
     if (std::holds_alternative<MpiAlltoallv>(step)) mpi_alltoallv();
     for (State& state : states_) ++state.next;
     return true;
   }
 
   static void require_host_memory(const State& state, Place place) {
-    const Call& call = state.rank->call;
-    require(place.role > Role::recv ||
-                (place.role == Role::send ? call.send : call.recv).memory != Memory::device,
-            "a device pointer reached the MPI");
+    require(!state.on_device(place), "a device pointer reached the MPI");
   }
 
   void mpi_allreduce() {
@@ -179,6 +258,17 @@ class Machine {
     for (State& state : states_) {
       const auto& step = std::get<MpiAllreduce>(*state.host_step());
       state.write(step.to, *state.rank->call.recv.layout, {0, step.count}, total);
+    }
+  }
+
+  void mpi_allgather() {
+    for (State& from : states_) {
+      const Region own = std::get<MpiAllgather>(*from.host_step()).from;
+      for (State& to : states_) {
+        const Place all = std::get<MpiAllgather>(*to.host_step()).to;
+        std::ranges::copy(from.at(own),
+                          to.at(all + from.rank->call.rank * own.bytes, own.bytes).begin());
+      }
     }
   }
 
@@ -214,56 +304,53 @@ class Machine {
     if (queue.empty()) return false;
     const Step& step = *queue.front();
     if (const auto* copy = std::get_if<Copy>(&step)) {
-      for (std::int64_t row = 0; row < copy->rows; ++row) {
-        std::ranges::copy(state.at(copy->from + row * copy->from_pitch, copy->bytes),
-                          state.at(copy->to + row * copy->to_pitch, copy->bytes).begin());
-      }
+      state.copy(*copy);
     } else if (std::holds_alternative<Mark>(step)) {
       ++state.marks_passed[index];
-    } else if (const auto* exchange = std::get_if<NcclExchange>(&step)) {
+    } else if (const auto* exchange = std::get_if<DeviceExchange>(&step)) {
       return step_exchange(state, *exchange);
     } else {
-      return std::holds_alternative<RingAllreduce>(step) ? device_allreduce<RingAllreduce>()
-                                                         : device_allreduce<NcclAllreduce>();
+      return device_allreduce(std::get<DeviceAllreduce>(step));
     }
     queue.pop_front();
     return true;
   }
 
-  template <class Allreduce>
-  bool device_allreduce() {
-    Bytes total;
-    for (State& state : states_) {
-      if (state.device_queue().empty() ||
-          !std::holds_alternative<Allreduce>(*state.device_queue().front()))
-        return false;
-    }
-    for (State& state : states_) {
-      const auto& step = std::get<Allreduce>(*state.device_queue().front());
-      add_to(total, state.at(step.from, step.bytes));
-    }
-    for (State& state : states_) {
-      const auto& step = std::get<Allreduce>(*state.device_queue().front());
-      std::ranges::copy(total, state.at(step.to, step.bytes).begin());
-      state.device_queue().pop_front();
-    }
+  bool device_allreduce(const DeviceAllreduce& first) {
+    const auto step_of = [](State& state) {
+      return state.device_queue().empty()
+                 ? nullptr
+                 : std::get_if<DeviceAllreduce>(state.device_queue().front());
+    };
+    if (!std::ranges::all_of(states_, step_of)) return false;
+    reduce_on_device(
+        first.bytes, [&](State& state) { return step_of(state)->from; },
+        [&](State& state) { return step_of(state)->to; });
+    for (State& state : states_) state.device_queue().pop_front();
     return true;
   }
 
-  // A message moves only while both ends are in a group, and a group ends when all its have moved.
-  bool step_exchange(State& state, const NcclExchange& exchange) {
+  // A message moves only while both ends are in the step, which ends when all its have moved.
+  bool step_exchange(State& state, const DeviceExchange& exchange) {
     const int self = state.rank->call.rank;
     bool moved = !std::exchange(state.posted, true);
-    if (moved) {
-      for (const auto& message : exchange.sends) sends_[{self, message.peer}] = &message;
-      for (const auto& message : exchange.receives) receives_[{message.peer, self}] = &message;
+    for (int peer = 0; moved && peer < std::ssize(states_); ++peer) {
+      const Region sent = exchange.sends[peer];
+      require(sent.bytes <= exchange.largest, "a message is larger than the largest");
+      if (sent.bytes > 0) sends_[{self, peer}] = sent;
+      // Our kernel sends each part before it overwrites it; NCCL reads when it likes.
+      if (sent.bytes > 0 && exchange.route == Route::direct) {
+        early_copies_[{self, peer}].assign(state.at(sent).begin(), state.at(sent).end());
+      }
+      if (exchange.receives[peer].bytes > 0) receives_[{peer, self}] = exchange.receives[peer];
     }
-    for (const auto& message : exchange.receives) {
-      const std::pair pair{message.peer, self};
+    for (int peer = 0; peer < std::ssize(states_); ++peer) {
+      const std::pair pair{peer, self};
       if (!receives_.contains(pair) || !sends_.contains(pair)) continue;
-      require(sends_[pair]->bytes == message.bytes && message.bytes > 0, "sizes don't match");
-      std::ranges::copy(states_[message.peer].at(sends_[pair]->place, message.bytes),
-                        state.at(message.place, message.bytes).begin());
+      require(sends_[pair].bytes == receives_[pair].bytes, "sizes don't match");
+      std::ranges::copy(exchange.route == Route::direct ? std::span(early_copies_[pair])
+                                                        : states_[peer].at(sends_[pair]),
+                        state.at(receives_[pair]).begin());
       sends_.erase(pair);
       receives_.erase(pair);
       moved = true;
@@ -280,7 +367,8 @@ class Machine {
 
   std::vector<State> states_;
   // By sender and receiver.
-  std::map<std::pair<int, int>, const NcclExchange::Message*> sends_, receives_;
+  std::map<std::pair<int, int>, Region> sends_, receives_;
+  std::map<std::pair<int, int>, Bytes> early_copies_;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 template <class Property>
 void check_property(Property property) {
   // RC_PARAMS in the environment wins, for longer or different runs.
-  setenv("RC_PARAMS", "seed=20270102 max_success=200", 0);
+  setenv("RC_PARAMS", "seed=20270102 max_success=400", 0);
   cr_assert(rc::check(property));
 }
 

@@ -1,9 +1,7 @@
-#include "kernels/reduction.h"
-
 #include <cmath>
 #include <limits>
 
-#include "kernels/ring_args.h"
+#include "kernels/arithmetic.h"
 #include "property.h"
 
 namespace pmpiaccel::kernels {
@@ -27,22 +25,26 @@ Test(reduction, min_and_max_give_the_same_bits_in_either_order) {
   }
 }
 
-Test(ring_shape, covers_the_message_within_the_workspace_and_the_stamps) {
-  check_property([] {
-    const auto bytes = between<std::uint64_t>(1, std::uint64_t{1} << between(1, 40));
-    const auto ranks = between(1U, 64U);
-    const auto max_blocks = between(1U, kMaxBlocks);
-    const RingShape shape = ring_shape(bytes, ranks, max_blocks);
-    RC_ASSERT(shape.blocks >= 1U && shape.blocks <= max_blocks);
-    RC_ASSERT(shape.slice_bytes <= kSlotBytes && shape.slice_bytes % kPackBytes == 0U);
-    // A rank fills a chunk's slots before it reads any, and then needs one more to pass a slice on.
-    RC_ASSERT(shape.slices_per_chunk < kSlotsPerBlock);
-    const std::uint64_t slices = shape.rounds * shape.blocks * ranks * shape.slices_per_chunk;
-    RC_ASSERT(slices * shape.slice_bytes >= bytes);
-    RC_ASSERT(slices * shape.slice_bytes < bytes + slices * 128);
-    RC_ASSERT(std::max<Stamp>(slices_sent(shape, ranks), kSlotsPerBlock) <
-              stamps_needed(bytes, ranks));
-  });
+Test(reduction, a_location_goes_to_the_lowest_index_of_the_best_value) {
+  using Pair = Located<double, int>;
+  const Pair values[] = {{7, 0}, {9, 2}, {std::nan(""), 3}, {9, 1}};
+  for (std::size_t first = 0; first < std::size(values); ++first) {
+    Pair greatest = values[first];
+    for (std::size_t i = 1; i < std::size(values); ++i) {
+      greatest = apply<Operator::maxloc>(greatest, values[(first + i) % std::size(values)]);
+    }
+    cr_assert(greatest.value == 9 && greatest.index == 1);
+  }
+}
+
+// The encodings are IEEE 754's binary16, and the top half of binary32.
+Test(reduction, sixteen_bit_sums_round_to_nearest_even) {
+  cr_assert(apply<Operator::sum>(Half{0x3C00}, Half{0x4000}).bits == 0x4200);  // 1 + 2
+  cr_assert(apply<Operator::sum>(Half{0x6800}, Half{0x3C00}).bits == 0x6800);  // 2048 + 1
+  cr_assert(apply<Operator::sum>(Half{0x6801}, Half{0x3C00}).bits == 0x6802);  // 2050 + 1
+  cr_assert(apply<Operator::sum>(Bfloat16{0x3F80}, Bfloat16{0x4000}).bits == 0x4040);
+  cr_assert(apply<Operator::sum>(Bfloat16{0x4380}, Bfloat16{0x3F80}).bits == 0x4380);  // 256 + 1
+  cr_assert(apply<Operator::min>(Bfloat16{0xBF80}, Bfloat16{0x3F80}).bits == 0xBF80);
 }
 
 }  // namespace pmpiaccel::kernels

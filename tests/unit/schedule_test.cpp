@@ -13,6 +13,7 @@ using model::Bytes;
 using model::Rank;
 
 constexpr std::int64_t kMargin = 256;
+constexpr std::int64_t kScratchBytes = 2 << 20;
 
 // `size` bytes in pieces with gaps, perhaps starting below the origin or running backwards.
 std::shared_ptr<const Layout> random_layout(std::int64_t size, bool dense) {
@@ -69,7 +70,7 @@ void fill_buffers(std::vector<Rank>& ranks) {
 // As the runtime does: in a blocking call, one rank with host memory stops the vote.
 void plan_and_check(std::vector<Rank>& ranks, const std::vector<Bytes>& expected) {
   std::vector<Ballot> ballots;
-  const int gpus = between(0, 3) == 0 ? between(1, 3) : ranks[0].call.ranks;
+  const int gpus = coin() ? between(1, 2) : ranks[0].call.ranks;
   for (const Rank& rank : ranks) {
     ballots.push_back(ballot_for(rank.call));
     ballots.back().gpu = 1 + rank.call.rank % gpus;
@@ -77,20 +78,33 @@ void plan_and_check(std::vector<Rank>& ranks, const std::vector<Bytes>& expected
   const Tally tally = add_up(ballots);
   RC_ASSERT(tally.matched);
   const Call& first = ranks[0].call;
-  const bool votes = first.blocking ? !tally.any_host : first.kernels_reduce && coin();
+  const bool may_vote = first.blocking
+                            ? !tally.any_host || first.ordered
+                            : first.kernels_reduce || first.collective == Collective::alltoallv;
+  const bool votes = may_vote && between(0, 5) != 0;
+  std::array<Reason, kFacilities> unavailable{};
+  for (std::size_t i = 0; i < index_of(Facility::none); ++i)
+    unavailable[i] = between(0, 2) == 0 ? "failed" : nullptr;
   const auto forced =
       coin() ? std::optional(static_cast<Route>(between<std::size_t>(0, kRouteNames.size() - 1)))
              : std::nullopt;
 
+  const bool prefers_scratch = coin();
   std::vector<Bytes> sent;
   for (Rank& rank : ranks) {
     Situation situation = situation_of(rank.call);
+    situation.unavailable = unavailable;
     if (votes) situation.tally = tally;
     if (!votes) situation.no_vote = kSomeOnHost;
-    const Algorithm* algorithm = choose(situation, forced).algorithm;
+    const Algorithm* algorithm =
+        (votes && tally.largest == 0 ? choose_for_no_data(situation) : choose(situation, forced))
+            .algorithm;
     RC_ASSERT(algorithm != nullptr);
-    if (rank.call.rank == 0) RC_TAG(std::string(name_of(algorithm->route)));
-    rank.schedule = algorithm->build(rank.call, situation.tally);
+    if (rank.call.rank == 0)
+      RC_TAG(std::string(name_of(algorithm->route)), index_of(algorithm->facility));
+    // Most cases are too small for the selector to go through scratch.
+    const bool scratch = algorithm->route == Route::shared && gpus == 1 && prefers_scratch;
+    rank.schedule = (scratch ? through_scratch : algorithm->build)(rank.call, situation.tally);
     sent.push_back(rank.send);
   }
   model::run(ranks, between(0U, 1U << 30));
@@ -101,13 +115,19 @@ void plan_and_check(std::vector<Rank>& ranks, const std::vector<Bytes>& expected
   }
 }
 
+// Like MPI_DOUBLE_INT, now and then.
+std::shared_ptr<const Layout> predefined_layout() {
+  if (between(0, 3) != 0) return std::make_shared<Layout>(1 << between(0, 4));
+  auto padded = std::make_shared<Layout>(12);
+  padded->set_extent(16);
+  return padded;
+}
+
 std::vector<Rank> random_allreduce() {
   std::vector<Rank> ranks(between(1, 6));
-  const bool predefined = coin();
-  const bool dense = predefined || coin();
-  const auto layout = predefined ? std::make_shared<const Layout>(1 << between(0, 4))
-                                 : random_layout(between(1, 24), dense);
-  const bool large = dense && between(0, 11) == 0;
+  const bool predefined = between(0, 3) != 0;
+  const auto layout = predefined ? predefined_layout() : random_layout(between(1, 24), coin());
+  const bool large = layout->dense() && between(0, 11) == 0;
   const std::int64_t count =
       between<std::int64_t>(1, large ? 6 * kSegmentBytes / layout->size() : 300);
   const bool mixed = between(0, 3) == 0;
@@ -116,7 +136,9 @@ std::vector<Rank> random_allreduce() {
                     .in_place = coin(),
                     .ranks = static_cast<int>(ranks.size()),
                     .kernels_reduce = predefined,
-                    .nccl_reduces = predefined && between(0, 3) != 0};
+                    .nccl_reduces = predefined && layout->dense(),
+                    .ordered = predefined && layout->dense() && between(0, 3) == 0,
+                    .scratch_bytes = kScratchBytes};
   for (int rank = 0; rank < common.ranks; ++rank) {
     Call& call = ranks[rank].call = common;
     call.rank = rank;
@@ -146,7 +168,8 @@ Buffer random_blocks(const std::vector<std::int64_t>& bytes, bool dense, bool mi
 std::vector<Rank> random_alltoallv() {
   const int size = between(1, 6);
   const bool in_place = coin();
-  const bool dense = coin();
+  const bool dense = between(0, 3) != 0;
+  const bool blocking = coin();
   const bool mixed = between(0, 3) == 0;
   const std::int64_t unit = 2 * between<std::int64_t>(1, 8);
   std::vector sent(size, std::vector<std::int64_t>(size));
@@ -165,11 +188,13 @@ std::vector<Rank> random_alltoallv() {
   std::vector<Rank> ranks(size);
   for (int rank = 0; rank < size; ++rank) {
     ranks[rank].call = {.collective = Collective::alltoallv,
+                        .blocking = blocking,
                         .in_place = in_place,
                         .rank = rank,
                         .ranks = size,
                         .send = random_blocks(sent[rank], dense, mixed, unit),
-                        .recv = random_blocks(received[rank], dense, mixed, unit)};
+                        .recv = random_blocks(received[rank], dense, mixed, unit),
+                        .scratch_bytes = kScratchBytes};
   }
   return ranks;
 }

@@ -45,6 +45,20 @@ Test(settings, a_path_keeps_its_case) {
   cr_assert(read({"PMPIACCEL_REPORT= My Run/{R}.json "}).settings.report == "My Run/{R}.json");
 }
 
+Test(settings, sizes_are_read_as_people_write_them) {
+  for (const char* entry : {"PMPIACCEL_MAP_BUDGET=1572864", "PMPIACCEL_MAP_BUDGET=1536k",
+                            "PMPIACCEL_MAP_BUDGET=1.5M", "PMPIACCEL_MAP_BUDGET= 1536 KiB ",
+                            "PMPIACCEL_MAP_BUDGET=1.5MB", "PMPIACCEL_MAP_BUDGET=1572864 B"}) {
+    cr_assert(read({entry}).settings.map_budget_bytes == 3 << 19, "%s", entry);
+  }
+  for (const char* entry :
+       {"PMPIACCEL_MAP_BUDGET=-1", "PMPIACCEL_MAP_BUDGET=1,5M", "PMPIACCEL_MAP_BUDGET=4x",
+        "PMPIACCEL_MAP_BUDGET=inf", "PMPIACCEL_MAP_BUDGET=99999999999T",
+        "PMPIACCEL_MAP_BUDGET=4 gxib", "PMPIACCEL_SCRATCH=1M", "PMPIACCEL_SCRATCH=2G"}) {
+    cr_assert(!read({entry}).error.empty(), "%s", entry);
+  }
+}
+
 Test(settings, an_empty_value_is_unset) {
   const SettingsReading reading = read({"PMPIACCEL_ENABLE=", "PMPIACCEL_ROUTE=  ", "PMPIACCEL_X="});
   cr_assert(reading.error.empty() && reading.warnings.empty() && reading.settings.enable);
@@ -82,7 +96,8 @@ Test(settings, the_fingerprint_follows_meaning_and_not_spelling) {
   cr_assert(of("PMPIACCEL_ROUTE=NCCL") == of("PMPIACCEL_ROUTE=alltoallv=nccl,allreduce=nccl"));
   cr_assert(of("PMPIACCEL_LOG=debug") == of("PMPIACCEL_ROUTE=auto"));
   for (const char* entry :
-       {"PMPIACCEL_ROUTE=pmpi", "PMPIACCEL_STRICT=1", "PMPIACCEL_ENABLE=0", "PMPIACCEL_REPORT=r"}) {
+       {"PMPIACCEL_ROUTE=pmpi", "PMPIACCEL_STRICT=1", "PMPIACCEL_REPRODUCIBLE=1",
+        "PMPIACCEL_SCRATCH=4M", "PMPIACCEL_ENABLE=0", "PMPIACCEL_REPORT=r"}) {
     cr_assert(of(entry) != of("PMPIACCEL_ROUTE=auto"), "%s", entry);
   }
 }
