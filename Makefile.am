@@ -34,6 +34,7 @@ if WITH_TESTS
 include tests/sim/sim.am
 include tests/gpu/gpu.am
 include tests/unit/unit.am
+include tests/latency/latency.am
 include tests/mpi/mpi.am
 include tests/scripts/scripts.am
 include docs/examples/examples.am

@@ -1,4 +1,5 @@
-// What a rank shows the leader of its GPU, in shared memory. It is stable during the rank's turn.
+// What a rank shows the leader of its GPU, in shared memory. It is stable during the rank's turn,
+// and written only where it changes, so that it usually stays in the leader's cache.
 #pragma once
 
 #include "gpu/exports.h"
@@ -7,26 +8,26 @@
 namespace pmpiaccel::exec {
 
 struct alignas(64) Desk {
-  struct Buffer {
-    std::uintptr_t address;  // in its owner's process
-    gpu::Allocation allocation;
-  };
   // From the buffer's address.
   struct Block {
     std::int64_t offset;
     std::int64_t bytes;
-  };
 
-  bool offered;
-  std::uint64_t withdrawals;
-  std::size_t live_count;
-  Buffer send;
-  Buffer recv;
-  struct {
+    bool operator==(const Block&) const = default;
+  };
+  struct Blocks {
     Block send;
     Block recv;
-  } blocks[kernels::kMaxSharedRanks];
+
+    bool operator==(const Blocks&) const = default;
+  };
+
+  std::uint64_t withdrawals;
+  std::size_t live_count;
   std::uint64_t live_ids[gpu::Exports::kCapacity];
+  gpu::Allocation send;
+  gpu::Allocation recv;
+  Blocks blocks[kernels::kMaxSharedRanks];
 };
 
 }  // namespace pmpiaccel::exec

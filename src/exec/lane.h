@@ -22,7 +22,8 @@ class Lane {
     std::atomic<std::uint64_t> round;
     std::byte text[120];
   };
-  // Rounds use the two notes by turns: a rank can't be two rounds ahead of a reader.
+  // Rounds use the two notes by turns. A rank posts only once all have posted in the round before,
+  // and so have read the one before that.
   struct Seat {
     Note notes[2];
   };
@@ -51,6 +52,8 @@ class Lane {
 
   // Leaves `ok` true only if it was on every rank.
   Task agree(bool& ok);
+  // Gives every rank the value that `root` has in `ok`. The root goes on without waiting.
+  Task announce(int root, bool& ok);
   // Whether a peer has already said no in the `agree` that comes next.
   bool peer_has_declined() const;
 
@@ -62,11 +65,18 @@ class Lane {
  private:
   Task exchange(std::span<const std::byte> own, std::span<std::byte> all);
 
+  bool all_have_posted();
+  void post(std::span<const std::byte> text);
+  bool has_posted(std::size_t rank) const;
+  const Note& note_of(std::size_t rank) const { return seats_[rank].notes[round_ % 2]; }
+
   Node& node_;
   std::span<const int> members_;
   int rank_;
   std::span<Seat> seats_;
   std::uint64_t round_ = 0;
+  // How many ranks, from the first, are known to have posted in the present round.
+  std::size_t heard_ = seats_.size();
 };
 
 // A call's sole use of its lane and of this process's window, scratch and device queues. It

@@ -42,7 +42,7 @@ Progress::~Progress() {
   PMPI_Request_free(&idle_request_);
 }
 
-void Progress::submit(const void* queue, std::shared_ptr<Work> work) {
+void Progress::submit(const void* queue, std::shared_ptr<Work> work, bool urgent) {
   // The first poll casts the vote and, if the peers are there, launches. That is quicker than
   // waking a thread, and it stops short of anything slow.
   if (const std::unique_lock polling(polling_mutex_, std::try_to_lock);
@@ -55,8 +55,10 @@ void Progress::submit(const void* queue, std::shared_ptr<Work> work) {
     submitted_.push_back({queue, std::move(work)});
     any_submitted_ = true;
     ++unfinished_;
+    ++submissions_;
+    urgent |= parked_;
   }
-  wake_.notify_one();
+  if (urgent) wake_.notify_one();
 }
 
 void Progress::advance() {
@@ -90,13 +92,27 @@ void Progress::poke_mpi() const {
 
 void Progress::run_thread() {
   prctl(PR_SET_TIMERSLACK, 1000);  // in ns; the default would add 50 µs to each sleep
-  while (!stopping_) {
+  // Waking a thread costs the application as much as a small call does. So while calls keep coming,
+  // or the application waits for them itself, this one naps; once they stop, it parks.
+  constexpr std::chrono::microseconds kNap{250};
+  constexpr unsigned kNapsBeforeParking = 40;
+  const auto needed = [this] { return unfinished_ > 0 && waiters_ == 0 && !stopping_; };
+  std::uint64_t submissions_seen = 0;
+  for (unsigned idle_naps = 0; !stopping_; ++idle_naps) {
     // It may share a core with the application's computation, so it hardly spins.
-    for (Backoff backoff(2, Backoff::Then::sleep); unfinished_ > 0 && !stopping_; backoff.pause()) {
-      advance();
-    }
+    for (Backoff backoff(2, Backoff::Then::sleep); needed(); backoff.pause()) advance();
+
     std::unique_lock lock(submitted_mutex_);
-    wake_.wait(lock, [this] { return unfinished_ > 0 || stopping_; });
+    if (std::exchange(submissions_seen, submissions_) != submissions_ || unfinished_ > 0)
+      idle_naps = 0;
+    if (needed() || stopping_) continue;
+    parked_ = idle_naps >= kNapsBeforeParking;
+    if (parked_) {
+      wake_.wait(lock);
+    } else {
+      wake_.wait_for(lock, kNap);
+    }
+    parked_ = false;
   }
 }
 

@@ -33,8 +33,8 @@ class Progress {
   void set_cores_scarce(bool scarce) { cores_scarce_ = scarce; }
 
   // The work must make no MPI call. Work with the same `queue` starts in order. Returns without
-  // waiting for anything.
-  void submit(const void* queue, std::shared_ptr<Work> work);
+  // waiting for anything. Unless it is `urgent`, the thread may take a nap's time to notice it.
+  void submit(const void* queue, std::shared_ptr<Work> work, bool urgent);
 
   // Polls the submitted work once, unless another thread is doing so.
   void advance();
@@ -43,6 +43,7 @@ class Progress {
   template <class Done>
   void wait_until(Done done) {
     if (done()) return;
+    const Waiter waiter(waiters_);
     Backoff backoff = cores_scarce_ ? Backoff(8, Backoff::Then::sleep)  //
                                     : Backoff(512, Backoff::Then::yield);
     for (advance(); !done(); advance()) {
@@ -52,6 +53,14 @@ class Progress {
   }
 
  private:
+  struct Waiter {
+    explicit Waiter(std::atomic<int>& waiters) : count(waiters) { ++count; }
+    Waiter(const Waiter&) = delete;
+    Waiter& operator=(const Waiter&) = delete;
+    ~Waiter() { --count; }
+
+    std::atomic<int>& count;
+  };
   struct Submission {
     const void* queue;
     std::shared_ptr<Work> work;
@@ -64,6 +73,7 @@ class Progress {
   // Never completes: asking about it drives the MPI, and needs no communicator or tag.
   MPI_Request idle_request_ = MPI_REQUEST_NULL;
   std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<int> waiters_ = 0;  // application threads that are advancing the work themselves
 
   // Held while polling, which can take long. Submitting never waits for it.
   std::mutex polling_mutex_;
@@ -72,6 +82,8 @@ class Progress {
   std::mutex submitted_mutex_;
   std::vector<Submission> submitted_;
   std::atomic<bool> any_submitted_ = false;
+  std::uint64_t submissions_ = 0;
+  bool parked_ = false;
   std::condition_variable wake_;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;

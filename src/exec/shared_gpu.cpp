@@ -65,51 +65,63 @@ Task SharedGpu::meet(Meeting meeting, plan::Reason& failure) {
   }
 
   Desk& desk = lane.node().desk(lane.node().rank());
-  desk.offered = false;
-  if (ok) succeeds(LogLevel::info, "scratch", [&] { desk.offered = offer(meeting, desk); });
-  if (std::exchange(desk.withdrawals, exports_.withdrawals()) != exports_.withdrawals()) {
+  Offer own{};
+  if (ok && meeting.in_scratch) {
+    succeeds(LogLevel::info, "scratch", [&] { own = offer_scratch(meeting, desk); });
+  } else if (ok) {
+    own = offer_buffers(meeting, desk);
+  }
+  if (desk.withdrawals != exports_.withdrawals()) {
+    desk.withdrawals = exports_.withdrawals();
     desk.live_count = exports_.list_ids(desk.live_ids);
   }
-  co_await lane.barrier();
-  ok = !leads || map_all(meeting);
-  co_await lane.agree(ok);
+  co_await lane.all_gather(own, offers_);
+  ok = leads && map_all(meeting);
+  co_await lane.announce(meeting.tally.leader, ok);
   if (ok) co_return;
   failure = meeting.in_scratch ? "the ranks on the GPU can't map each other's scratch"
                                : "a buffer is new, can't be exported, or is past the map budget";
 }
 
-bool SharedGpu::offer(const Meeting& meeting, Desk& desk) {
-  const plan::Call& call = meeting.call;
-  const Operands& operands = meeting.operands;
-  const bool leads = meeting.lane.rank() == meeting.tally.leader;
-  desk.send = desk.recv = {};
-  if (meeting.in_scratch) {
-    if (call.memory() == plan::Memory::none) return true;
-    const CUdeviceptr scratch = operands.context->workspace().scratch();
-    const auto allocation = leads ? gpu::Allocation{}
-                                  : exports_.offer(operands.context->ref(),
-                                                   gpu::locate(scratch).buffer_id, scratch, true);
-    desk.send = desk.recv = {scratch, allocation.value_or(gpu::Allocation{})};
-    return allocation.has_value();
+SharedGpu::Offer SharedGpu::offer_scratch(const Meeting& meeting, Desk& desk) {
+  if (meeting.call.memory() == plan::Memory::none) return {.complete = true};
+  gpu::Context& context = *meeting.operands.context;
+  const CUdeviceptr scratch = context.workspace().scratch();
+  Offer::Buffer buffer{0, scratch};
+  if (meeting.lane.rank() != meeting.tally.leader) {
+    const auto allocation =
+        exports_.offer(context.ref(), gpu::locate(scratch).buffer_id, scratch, true);
+    if (!allocation) return {};
+    desk.send = desk.recv = *allocation;
+    buffer = {allocation->id, scratch - allocation->base};
   }
-  for (int peer = 0; call.collective == Collective::alltoallv && peer < call.ranks; ++peer) {
-    desk.blocks[peer] = {{call.send.start(peer), call.send.bytes(peer)},
-                         {call.recv.start(peer), call.recv.bytes(peer)}};
-  }
-  desk.send.address = operands.send.address;
-  desk.recv.address = operands.recv.address;
-  if (leads) return true;
-  // Both are offered even if one fails, so that both have been seen next time. One allocation that
-  // holds both is offered once.
-  const bool recv_offered = offer_buffer(meeting, call.recv, operands.recv, desk.recv);
-  if (!recv_offered && operands.send.buffer_id == operands.recv.buffer_id) return false;
-  return offer_buffer(meeting, call.send, operands.send, desk.send) && recv_offered;
+  return {buffer, buffer, true};
 }
 
-bool SharedGpu::offer_buffer(const Meeting& meeting, const plan::Buffer& layout,
-                             const Operands::Buffer& buffer, Desk::Buffer& shown) {
-  if (layout.memory == plan::Memory::none) return true;
-  if (buffer.buffer_id == 0) return false;
+SharedGpu::Offer SharedGpu::offer_buffers(const Meeting& meeting, Desk& desk) {
+  const plan::Call& call = meeting.call;
+  const Operands& operands = meeting.operands;
+  for (int peer = 0; call.collective == Collective::alltoallv && peer < call.ranks; ++peer) {
+    const Desk::Blocks blocks{{call.send.start(peer), call.send.bytes(peer)},
+                              {call.recv.start(peer), call.recv.bytes(peer)}};
+    if (desk.blocks[peer] != blocks) desk.blocks[peer] = blocks;
+  }
+  // Both are offered even if one fails, so that both have been seen next time. An allocation that
+  // holds both must not count as seen twice.
+  const auto recv = offer_buffer(meeting, call.recv, operands.recv, desk.recv);
+  if (!recv && operands.send.buffer_id == operands.recv.buffer_id) return {};
+  const auto send = offer_buffer(meeting, call.send, operands.send, desk.send);
+  return send && recv ? Offer{*send, *recv, true} : Offer{};
+}
+
+std::optional<SharedGpu::Offer::Buffer> SharedGpu::offer_buffer(const Meeting& meeting,
+                                                                const plan::Buffer& layout,
+                                                                const Operands::Buffer& buffer,
+                                                                gpu::Allocation& shown) {
+  if (layout.memory == plan::Memory::none || meeting.lane.rank() == meeting.tally.leader) {
+    return {{0, buffer.address}};
+  }
+  if (buffer.buffer_id == 0) return std::nullopt;
   std::uintptr_t begin = UINTPTR_MAX;
   std::uintptr_t end = 0;
   for (std::size_t i = 0; i < layout.blocks.size(); ++i) {
@@ -120,37 +132,35 @@ bool SharedGpu::offer_buffer(const Meeting& meeting, const plan::Buffer& layout,
   const auto allocation = exports_.offer(buffer.context->ref(), buffer.buffer_id, begin,
                                          meeting.tally.largest >= kMapAtOnceFromBytes);
   if (!allocation || begin < allocation->base || end > allocation->base + allocation->bytes) {
-    return false;
+    return std::nullopt;
   }
-  shown.allocation = *allocation;
-  return true;
+  if (shown.id != allocation->id) shown = *allocation;
+  return {{allocation->id, buffer.address - allocation->base}};
 }
 
 bool SharedGpu::map_all(const Meeting& meeting) {
   const Node& node = meeting.lane.node();
   const std::span<const int> members = meeting.lane.members();
-  bool ok = true;
   for (const int member : members) {
     const Desk& desk = node.desk(member);
     imports_.follow(member, desk.withdrawals, std::span(desk.live_ids, desk.live_count));
-    ok &= desk.offered;
   }
-  if (!ok) return false;
+  if (!std::ranges::all_of(offers_, &Offer::complete)) return false;
 
   gpu::Context& context = *meeting.operands.context;
   workspace_ = &context.workspace();
   imports_.begin_call();
+  bool ok = true;
   for (std::size_t rank = 0; rank < members.size() && ok; ++rank) {
-    // The leader's own buffers, and those without bytes, come without an allocation.
-    const auto map = [&](const Desk::Buffer& buffer) -> kernels::Address {
-      if (buffer.allocation.id == 0) return buffer.address;
-      const CUdeviceptr base =
-          imports_.map(context, members[rank], buffer.allocation, !meeting.in_scratch);
+    const auto map = [&](const Offer::Buffer& buffer, const gpu::Allocation& shown) {
+      if (buffer.allocation_id == 0) return kernels::Address{buffer.offset};
+      const kernels::Address base =
+          imports_.map(context, members[rank], buffer.allocation_id, shown, !meeting.in_scratch);
       ok &= base != 0;
-      return base + (buffer.address - buffer.allocation.base);
+      return base + buffer.offset;
     };
     const Desk& desk = node.desk(members[rank]);
-    mapped_[rank] = {map(desk.send), map(desk.recv)};
+    mapped_[rank] = {map(offers_[rank].send, desk.send), map(offers_[rank].recv, desk.recv)};
   }
   return ok;
 }

@@ -38,11 +38,24 @@ class SharedGpu {
     kernels::Address recv;
   };
 
-  bool offer(const Meeting& meeting, Desk& desk);
-  bool offer_buffer(const Meeting& meeting, const plan::Buffer& layout,
-                    const Operands::Buffer& buffer, Desk::Buffer& shown);
+  // Small enough for one note.
+  struct Offer {
+    struct Buffer {
+      std::uint64_t allocation_id;  // 0 for the leader's own, and for one without bytes
+      std::uintptr_t offset;        // in that allocation, or else the address
+    };
+    Buffer send;
+    Buffer recv;
+    bool complete;
+  };
+
+  Offer offer_scratch(const Meeting& meeting, Desk& desk);
+  Offer offer_buffers(const Meeting& meeting, Desk& desk);
+  std::optional<Offer::Buffer> offer_buffer(const Meeting& meeting, const plan::Buffer& layout,
+                                            const Operands::Buffer& buffer, gpu::Allocation& shown);
   bool map_all(const Meeting& meeting);
 
+  std::vector<Offer> offers_;
   gpu::Exports exports_;
   gpu::Imports imports_;
   gpu::Workspace* workspace_ = nullptr;

@@ -15,9 +15,9 @@ void Imports::unmap_if(Condition condition) {
   });
 }
 
-CUdeviceptr Imports::map(const Context& context, int owner, const Allocation& allocation,
-                         bool charged) {
-  const Key key{owner, allocation.id, context.ref().id};
+CUdeviceptr Imports::map(const Context& context, int owner, std::uint64_t id,
+                         const Allocation& allocation, bool charged) {
+  const Key key{owner, id, context.ref().id};
   auto found = entries_.find(key);
   if (found == entries_.end()) {
     // A small allocation keeps its whole block mapped.

@@ -18,9 +18,10 @@ class Imports {
   // Starts a call: what it maps stays mapped until the next.
   void begin_call() { now_ = std::chrono::steady_clock::now(); }
 
-  // Where the allocation's base is in this context; 0 if it can't be mapped. A workspace is not
-  // charged to the budget.
-  CUdeviceptr map(const Context& context, int owner, const Allocation& allocation, bool charged);
+  // Where the allocation's base is in this context; 0 if it can't be mapped. `allocation` is
+  // read only if the id is new. A workspace is not charged to the budget.
+  CUdeviceptr map(const Context& context, int owner, std::uint64_t id, const Allocation& allocation,
+                  bool charged);
 
   // Unmaps the owner's allocations that are not in `live_ids`, if it has withdrawn any.
   void follow(int owner, std::uint64_t withdrawals, std::span<const std::uint64_t> live_ids);

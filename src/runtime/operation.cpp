@@ -121,7 +121,9 @@ void Operation::start(const std::shared_ptr<Operation>& self) {
   finished_ = false;
 
   if (call_.blocking) return;
-  if (board_) return job_.progress->submit(track_, self);
+  // A large call is worth overlapping from its first moment.
+  if (board_)
+    return job_.progress->submit(track_, self, !error_ && call_.send.total_bytes() >= 1 << 20);
   // The MPI's collectives match by order, so its call can't be left for later.
   job_.progress->wait_until([this] { return poll() || (executor_ && executor_->started_mpi()); });
 }
