@@ -17,7 +17,7 @@ noinst_LTLIBRARIES =
 noinst_DATA =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = bootstrap $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/figures/*.csv)
+EXTRA_DIST = bootstrap README.md CHANGELOG.md $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/figures/*.csv)
 
 SUFFIXES = .cu .fatbin .ptx
 .cu.fatbin:

@@ -19,6 +19,7 @@ PKG_PROG_PKG_CONFIG
 PMPIACCEL_PACKAGE([MPI], [mpich], [libmpich-dev])
 PMPIACCEL_PACKAGE([HWLOC], [hwloc >= 2.1], [libhwloc-dev])
 PMPIACCEL_HEADER([fmt/format.h], [libfmt-dev])
+PMPIACCEL_HEADER([boost/preprocessor.hpp], [libboost-dev])
 PMPIACCEL_HEADER([nlohmann/json.hpp], [nlohmann-json3-dev])
 PMPIACCEL_HEADER([CLI/CLI.hpp], [libcli11-dev])
 PMPIACCEL_CUDA

@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
-#include <boost/algorithm/string/classification.hpp>
-#include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <map>
 #include <numeric>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -63,10 +62,9 @@ void read_routes(std::string_view text, Settings& into) {
     into.forced_routes.fill(read_route(text));
     return;
   }
-  std::vector<std::string> items;
-  boost::split(items, text, boost::is_any_of(","));
+  std::istringstream items{std::string(text)};
   std::array<bool, kCollectiveNames.size()> named{};
-  for (const std::string_view item : items) {
+  for (std::string item; std::getline(items, item, ',');) {
     if (trimmed(item).empty()) continue;
     const std::size_t equals = item.find('=');
     const auto collective = find_name(kCollectiveNames, item.substr(0, equals));

@@ -84,12 +84,13 @@ struct DriverFunction {
 };
 
 struct Driver {
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PMPIACCEL_MEMBER(member, function, version) \
   DriverFunction<PFN_##function##_v##version> member{#function};
   PMPIACCEL_DRIVER_FUNCTIONS(PMPIACCEL_MEMBER)
   PMPIACCEL_LATER_DRIVER_FUNCTIONS(PMPIACCEL_MEMBER)
 #undef PMPIACCEL_MEMBER
+  // NOLINTEND(bugprone-macro-parentheses)
   bool loaded = false;
 };
 

@@ -7,7 +7,7 @@ namespace pmpiaccel::runtime {
 Board::Shared::Shared(Carver& carver, int ranks)
     : decisions(carver, ranks),
       abstentions(carver.take<Abstention>(ranks)),
-      boxes{{carver, ranks}, {carver, ranks}},
+      boxes{{{carver, ranks}, {carver, ranks}}},
       seats{carver.take<exec::Lane::Seat>(ranks), carver.take<exec::Lane::Seat>(ranks)} {}
 
 std::shared_ptr<Board> Board::open(exec::Resources& resources, std::uint64_t id, Members members,

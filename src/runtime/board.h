@@ -58,8 +58,8 @@ class Board {
 
     Decisions::Shared decisions;
     std::span<Abstention> abstentions;
-    BallotBox::Shared boxes[2];
-    std::span<exec::Lane::Seat> seats[2];
+    std::array<BallotBox::Shared, 2> boxes;
+    std::array<std::span<exec::Lane::Seat>, 2> seats;
   };
 
   Track make_track(std::size_t index, int rank);

@@ -45,9 +45,9 @@ struct Contents {
     numbers.assign(integers.begin(), integers.end());
     numbers.insert(numbers.end(), addresses.begin(), addresses.end());
     // Only the array constructors mix integers with large counts.
-    const int leading_integers = envelope.combiner == MPI_COMBINER_SUBARRAY ? 1
-                                 : envelope.combiner == MPI_COMBINER_DARRAY ? 3
-                                                                            : 0;
+    int leading_integers = 0;
+    if (envelope.combiner == MPI_COMBINER_SUBARRAY) leading_integers = 1;
+    if (envelope.combiner == MPI_COMBINER_DARRAY) leading_integers = 3;
     numbers.insert(numbers.begin() + leading_integers, counts.begin(), counts.end());
 
     for (MPI_Datatype part : types) {

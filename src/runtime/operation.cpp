@@ -141,29 +141,34 @@ bool Operation::poll() noexcept {
   return true;
 }
 
-exec::Task Operation::run() {
-  for (ApplicationWork& work : application_work_) {
-    try {
-      co_await exec::until([&] { return work.marker.passed(); });
-    } catch (const Error&) {
-      error_ = std::current_exception();
-    }
+bool Operation::application_work_is_done() {
+  try {
+    return std::ranges::all_of(application_work_, [](auto& work) { return work.marker.passed(); });
+  } catch (const Error&) {
+    error_ = std::current_exception();
+    return true;
   }
+}
 
-  if (board_) {
-    exec::Lane& lane = track_->lane;
-    co_await exec::until([&] { return call_.blocking || lane.calls_ended + 1 == call_number_; });
-    track_->box.cast(call_number_, ballot());
-    co_await exec::until([this] { return board_->vote_is_over(*track_, call_number_); });
-    if (track_->box.complete(call_number_)) {
-      const Verdict verdict = track_->box.verdict();
-      situation_.tally = verdict.tally;
-      co_await exec::until([&] { return lane.node().is_turn_of(verdict.ticket); });
-      turn_.emplace(lane, verdict.epoch, verdict.all_idle);
-    } else {
-      situation_.no_vote = plan::kSomeOnHost;
-    }
+// Ends with the call's turn, or with the news that a peer has gone to the MPI.
+exec::Task Operation::agree() {
+  exec::Lane& lane = track_->lane;
+  co_await exec::until([&] { return call_.blocking || lane.calls_ended + 1 == call_number_; });
+  track_->box.cast(call_number_, ballot());
+  co_await exec::until([this] { return board_->vote_is_over(*track_, call_number_); });
+  if (!track_->box.complete(call_number_)) {
+    situation_.no_vote = plan::kSomeOnHost;
+    co_return;
   }
+  const Verdict verdict = track_->box.verdict();
+  situation_.tally = verdict.tally;
+  co_await exec::until([&] { return lane.node().is_turn_of(verdict.ticket); });
+  turn_.emplace(lane, verdict.epoch, verdict.all_idle);
+}
+
+exec::Task Operation::run() {
+  co_await exec::until([this] { return application_work_is_done(); });
+  if (board_) co_await agree();
   if (error_ || situation_.tally.failed) {
     if (turn_) turn_->end();
     if (error_) co_return;

@@ -72,6 +72,8 @@ class Operation final : public exec::Work {
   void order_after(const std::shared_ptr<gpu::Context>& context);
 
   exec::Task run();
+  bool application_work_is_done();
+  exec::Task agree();
   plan::Ballot ballot() const;
   plan::Choice choose() const;
   bool is_refused(const plan::Choice& choice) const;

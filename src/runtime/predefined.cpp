@@ -33,6 +33,7 @@ using Family = std::initializer_list<std::pair<int, Element>>;
 const Predefined* corrector = nullptr;
 
 template <kernels::Operator Op>
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is the MPI's.
 void corrected_function(void* in, void* inout, MPI_Count* count, MPI_Datatype* handle) {
   const PredefinedType& type = *corrector->find(*handle);
   exec::reduce_into(static_cast<std::byte*>(inout), static_cast<const std::byte*>(in),
