@@ -43,17 +43,18 @@ Location ask_driver(std::uintptr_t address);
 
 }  // namespace detail
 
-// Asks the driver, unless the address is on this thread's stack, in the program's static data or in
-// its break heap. Pinned memory in those places counts as plain host memory.
-inline Location locate(std::uintptr_t address) {
+// True for this thread's stack, the program's static data and its break heap.
+inline bool surely_host(std::uintptr_t address) {
   using namespace detail;
-  const auto heap_end =
-      reinterpret_cast<std::uintptr_t>(__atomic_load_n(&__curbrk, __ATOMIC_RELAXED));
-  if (stack.holds(address) || Range{heap_start, heap_end}.holds(address) ||
-      static_data.holds(address)) {
-    return {};
-  }
-  return ask_driver(address);
+  const void* heap_end = __atomic_load_n(&__curbrk, __ATOMIC_RELAXED);
+  return stack.holds(address) ||
+         Range{heap_start, reinterpret_cast<std::uintptr_t>(heap_end)}.holds(address) ||
+         static_data.holds(address);
+}
+
+// Pinned memory that is `surely_host` counts as plain host memory.
+inline Location locate(std::uintptr_t address) {
+  return surely_host(address) ? Location{} : detail::ask_driver(address);
 }
 
 }  // namespace pmpiaccel::gpu

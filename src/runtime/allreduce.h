@@ -5,12 +5,10 @@
 
 namespace pmpiaccel::runtime {
 
-// `forward` makes the MPI's own call, with the operation that it is given. All of this is inlined,
-// so that a call on host memory keeps its arguments in registers.
+// `forward` makes the MPI's own call, with the operation that it is given.
 template <class Forward>
-[[gnu::always_inline]] inline int serve_allreduce(Job& job, const Invocation& how, const void* send,
-                                                  void* recv, MPI_Count count, MPI_Datatype type,
-                                                  MPI_Op op, Forward forward) {
+int serve_allreduce(Job& job, const Invocation& how, const void* send, void* recv, MPI_Count count,
+                    MPI_Datatype type, MPI_Op op, Forward forward) {
   const auto pass = [&](plan::Reason reason, MPI_Count bytes, MPI_Op used) {
     return pass_to_mpi(job, how.name, reason, bytes, [&] { return forward(used); });
   };
@@ -51,8 +49,8 @@ template <class Forward>
 }
 
 template <class Next, class... Rest>
-int allreduce(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type,
-              MPI_Op op, Rest... rest) {
+[[gnu::noinline]] int any_allreduce(Next next, const void* send, void* recv, MPI_Count count,
+                                    MPI_Datatype type, MPI_Op op, Rest... rest) {
   const Invocation how =
       invocation_of({"MPI_Allreduce", "MPI_Iallreduce", "MPI_Allreduce_init"}, rest...);
   const auto forward = [=](MPI_Op used) { return next(send, recv, count, type, used, rest...); };
@@ -61,6 +59,23 @@ int allreduce(Next next, const void* send, void* recv, MPI_Count count, MPI_Data
     if (job == nullptr) return forward(op);
     return serve_allreduce(*job, how, send, recv, count, type, op, forward);
   });
+}
+
+template <class Next, class... Rest>
+int allreduce(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type,
+              MPI_Op op, MPI_Comm comm, Rest... rest) {
+  Job* job = sizeof...(Rest) == 0 ? job_for_shortcut() : nullptr;
+  const Team* team = job != nullptr ? Teams::last(comm) : nullptr;
+  if (team != nullptr && count > 0 && send != recv &&
+      gpu::surely_host(reinterpret_cast<std::uintptr_t>(recv)) &&
+      (send == MPI_IN_PLACE || gpu::surely_host(reinterpret_cast<std::uintptr_t>(send)))) {
+    const Predefined& predefined = job->datatypes.predefined();
+    if (const Reducer reducer = predefined.reducer(predefined.find(type), op); reducer.known) {
+      team->abstain_from_blocking_call();
+      return next(send, recv, count, type, reducer.op, comm, rest...);
+    }
+  }
+  return any_allreduce(next, send, recv, count, type, op, comm, rest...);
 }
 
 }  // namespace pmpiaccel::runtime

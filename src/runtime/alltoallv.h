@@ -12,6 +12,29 @@ struct VectorSide {
   const Count* counts;
   const Displacement* displacements;
   MPI_Datatype type;
+
+  struct Use {
+    MPI_Count elements = 0;  // negative if a count is, or an array is missing
+    MPI_Aint first = 0;      // the displacement of the first block that has any
+  };
+  Use use(int peers) const {
+    if (counts == nullptr || displacements == nullptr) return {-1};
+    Use found;
+    for (int peer = peers - 1; peer >= 0; --peer) {
+      if (counts[peer] < 0) return {-1};
+      if (counts[peer] > 0) found = {found.elements + counts[peer], displacements[peer]};
+    }
+    return found;
+  }
+
+  // Whether it has bytes, of a predefined type and surely in host memory.
+  [[gnu::always_inline]] bool plainly_on_host(const Predefined& predefined, int peers) const {
+    const PredefinedType* known = predefined.find(type);
+    const Use found = use(peers);
+    return known != nullptr && found.elements > 0 &&
+           gpu::surely_host(reinterpret_cast<std::uintptr_t>(buffer) +
+                            found.first * known->layout.extent());
+  }
 };
 
 struct Examined {
@@ -25,21 +48,13 @@ struct Examined {
 };
 
 template <class Side>
-[[gnu::always_inline]] inline Examined examine(Job& job, const Side& side, int peers,
-                                               MPI_Comm comm) {
+Examined examine(Job& job, const Side& side, int peers, MPI_Comm comm) {
   const Shape shape = job.datatypes.shape(side.type, comm);
-  if (!shape.valid() || side.counts == nullptr || side.displacements == nullptr) return {};
-  MPI_Count elements = 0;
-  int used = 0;
-  for (int peer = peers - 1; peer >= 0; --peer) {
-    if (side.counts[peer] < 0) return {};
-    elements += side.counts[peer];
-    if (side.counts[peer] > 0) used = peer;
-  }
+  const auto [elements, first] = side.use(peers);
+  if (!shape.valid() || elements < 0) return {};
   if (elements * shape.size == 0) return {true, 0, shape};
   if (side.buffer == MPI_IN_PLACE || (side.buffer == nullptr && shape.lower == 0)) return {};
-  return {true, elements * shape.size, shape,
-          job.datatypes.locate(side.buffer, side.displacements[used], shape)};
+  return {true, elements * shape.size, shape, job.datatypes.locate(side.buffer, first, shape)};
 }
 
 template <class Side>
@@ -53,8 +68,8 @@ BufferArgument argument_of(Side side, Examined found, int peers) {
 }
 
 template <class Side, class Forward>
-[[gnu::always_inline]] inline int serve_alltoallv(Job& job, const Invocation& how, const Side& send,
-                                                  const Side& recv, Forward forward) {
+int serve_alltoallv(Job& job, const Invocation& how, const Side& send, const Side& recv,
+                    Forward forward) {
   if (!is_valid(how)) return pass_to_mpi(job, how.name, kInvalid, 0, forward);
   Team& team = job.teams.find(how.comm);
   const bool in_place = send.buffer == MPI_IN_PLACE;
@@ -87,24 +102,41 @@ template <class Side, class Forward>
   return perform(job, team, std::move(arguments));
 }
 
-template <class Next, class Count, class Displacement, class... Rest>
-int alltoallv(Next next, const void* send, const Count* send_counts,
-              const Displacement* send_displacements, MPI_Datatype send_type, void* recv,
-              const Count* recv_counts, const Displacement* recv_displacements,
-              MPI_Datatype recv_type, Rest... rest) {
-  using Side = VectorSide<Count, Displacement>;
+template <class Next, class Side, class... Rest>
+int call_alltoallv(Next next, const Side& send, const Side& recv, Rest... rest) {
+  return next(send.buffer, send.counts, send.displacements, send.type,
+              const_cast<void*>(recv.buffer), recv.counts, recv.displacements, recv.type, rest...);
+}
+
+template <class Next, class Side, class... Rest>
+[[gnu::noinline]] int any_alltoallv(Next next, Side send, Side recv, Rest... rest) {
   const Invocation how =
       invocation_of({"MPI_Alltoallv", "MPI_Ialltoallv", "MPI_Alltoallv_init"}, rest...);
-  const auto forward = [=] {
-    return next(send, send_counts, send_displacements, send_type, recv, recv_counts,
-                recv_displacements, recv_type, rest...);
-  };
+  const auto forward = [&] { return call_alltoallv(next, send, recv, rest...); };
   return guarded(how.name, how.comm, [&] {
     Job* job = current_job();
-    if (job == nullptr) return forward();
-    return serve_alltoallv(*job, how, Side{send, send_counts, send_displacements, send_type},
-                           Side{recv, recv_counts, recv_displacements, recv_type}, forward);
+    return job != nullptr ? serve_alltoallv(*job, how, send, recv, forward) : forward();
   });
+}
+
+template <class Next, class Count, class Displacement, class... Rest>
+int alltoallv(Next next, const void* send_buffer, const Count* send_counts,
+              const Displacement* send_displacements, MPI_Datatype send_type, void* recv_buffer,
+              const Count* recv_counts, const Displacement* recv_displacements,
+              MPI_Datatype recv_type, MPI_Comm comm, Rest... rest) {
+  using Side = VectorSide<Count, Displacement>;
+  const Side send{send_buffer, send_counts, send_displacements, send_type};
+  const Side recv{recv_buffer, recv_counts, recv_displacements, recv_type};
+  Job* job = sizeof...(Rest) == 0 ? job_for_shortcut() : nullptr;
+  Team* team = job != nullptr ? Teams::last(comm) : nullptr;
+  if (team != nullptr && send_buffer != recv_buffer && send_buffer != MPI_IN_PLACE &&
+      send.plainly_on_host(job->datatypes.predefined(), team->peers) &&
+      recv.plainly_on_host(job->datatypes.predefined(), team->peers)) {
+    team->last_exchange_on_host = true;
+    team->abstain_from_blocking_call();
+    return call_alltoallv(next, send, recv, comm, rest...);
+  }
+  return any_alltoallv(next, send, recv, comm, rest...);
 }
 
 }  // namespace pmpiaccel::runtime

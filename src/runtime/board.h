@@ -38,9 +38,10 @@ class Board {
   bool admits(bool blocking, bool wants_vote) {
     wants_vote = wants_vote && !broken();
     if (!blocking) return decisions_.next_is_ours(wants_vote, node_);
-    if (!wants_vote) own_abstention_.store(++blocking_.calls, std::memory_order_release);
+    if (!wants_vote) abstain();
     return wants_vote;
   }
+  void abstain() { own_abstention_.store(++blocking_.calls, std::memory_order_release); }
 
   Track& track(bool blocking) { return blocking ? blocking_ : nonblocking_; }
 

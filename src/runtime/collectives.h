@@ -27,13 +27,17 @@ inline bool is_valid(const Invocation& invocation) {
          (invocation.mode == Mode::blocking || invocation.request != nullptr);
 }
 
+// The commonest call is blocking, on the same communicator as the last, with a predefined type and
+// buffers that are surely host memory. Each handler looks for that first, which takes a few
+// nanoseconds. This returns the job if such a call may go straight to the MPI, and else null.
+inline Job* job_for_shortcut() {
+  Job* job = started_job.load(std::memory_order_acquire);
+  return job != nullptr && job->hands_off_host ? job : nullptr;
+}
+
 // Makes the MPI's own call.
 template <class Forward>
-[[gnu::always_inline]] inline int pass_to_mpi(Job& job, const char* name, plan::Reason reason,
-                                              MPI_Count bytes, Forward forward) {
-  if (!job.ledger.enabled()) [[likely]] {
-    return forward();
-  }
+int pass_to_mpi(Job& job, const char* name, plan::Reason reason, MPI_Count bytes, Forward forward) {
   const auto started = job.ledger.start();
   const int code = forward();
   job.ledger.record(name, Route::pmpi, reason, bytes, started);

@@ -21,6 +21,8 @@ struct Job {
 
   Settings settings;
   Ledger ledger;
+  // Whether a call on host memory needs nothing of us but its abstention.
+  bool hands_off_host = !ledger.enabled() && !settings.reproducible;
   Datatypes datatypes;
   Teams teams;
   Requests requests;

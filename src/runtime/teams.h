@@ -30,6 +30,9 @@ struct Team : std::enable_shared_from_this<Team> {
     return mode == Mode::persistent ? open_another_board() : board;
   }
   std::shared_ptr<Board> open_another_board();
+  void abstain_from_blocking_call() const {
+    if (board) board->abstain();
+  }
 
   Teams& owner;
   // Set at creation, for a communicator within this node.
@@ -61,10 +64,14 @@ class Teams {
   // Gives a new communicator its identity. Collective. Duplicates get theirs without this.
   void adopt(MPI_Comm comm);
 
+  // The team that this thread found last, if it is this communicator's.
+  static Team* last(MPI_Comm comm) {
+    return last_found.comm == comm && last_found.frees == frees.load() ? last_found.team : nullptr;
+  }
   // Throws MpiError if the handle is invalid.
   Team& find(MPI_Comm comm) {
-    const bool cached = last_found.comm == comm && last_found.frees == frees.load();
-    return cached ? *last_found.team : look_up(comm);
+    Team* team = last(comm);
+    return team != nullptr ? *team : look_up(comm);
   }
 
   // Lets go of all that the teams hold on the node and its GPUs.
