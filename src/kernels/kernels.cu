@@ -9,7 +9,7 @@
 namespace pmpiaccel::kernels {
 
 #define KERNEL(name, Arguments)                                  \
-  extern "C" __global__ void __launch_bounds__(kMaxThreads)      \
+  extern "C" __global__ void __launch_bounds__(kMaxThreads, 1)   \
       pmpiaccel_##name(const __grid_constant__ Arguments args) { \
     name(args, blockIdx.x);                                      \
   }

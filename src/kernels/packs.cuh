@@ -73,6 +73,11 @@ struct Packs {
   Pack at[Depth];
 };
 
+template <unsigned Count>
+struct Words {
+  std::uint32_t at[Count];
+};
+
 template <unsigned Depth>
 struct Combine {
   Packs<Depth>& total;
@@ -80,20 +85,29 @@ struct Combine {
 
   template <class T, Operator Op>
   __device__ __forceinline__ void operator()() {
+    // By value and a word at a time: nvcc turns a memcpy into local memory or single bytes.
+    constexpr unsigned kWords = (sizeof(T) + 3) / 4;
     struct Elements {
-      T at[kPackBytes / sizeof(T)];
+      T at[kWords * 4 / sizeof(T)];
     };
 #pragma unroll
-    for (unsigned pack = 0; pack < Depth; ++pack) {
-      Elements left;
-      Elements right;
-      memcpy(&left, &total.at[pack], kPackBytes);
-      memcpy(&right, &operand.at[pack], kPackBytes);
+    for (unsigned word = 0; word < Depth * 4; word += kWords) {
+      Words<kWords> ours;
+      Words<kWords> theirs;
 #pragma unroll
-      for (unsigned i = 0; i < kPackBytes / sizeof(T); ++i) {
+      for (unsigned i = 0; i < kWords; ++i) {
+        ours.at[i] = total.at[word / 4].words[word % 4 + i];
+        theirs.at[i] = operand.at[word / 4].words[word % 4 + i];
+      }
+      auto left = __builtin_bit_cast(Elements, ours);
+      const auto right = __builtin_bit_cast(Elements, theirs);
+#pragma unroll
+      for (unsigned i = 0; i < sizeof left / sizeof(T); ++i) {
         left.at[i] = apply<Op>(left.at[i], right.at[i]);
       }
-      memcpy(&total.at[pack], &left, kPackBytes);
+      ours = __builtin_bit_cast(Words<kWords>, left);
+#pragma unroll
+      for (unsigned i = 0; i < kWords; ++i) total.at[word / 4].words[word % 4 + i] = ours.at[i];
     }
   }
 };
@@ -195,10 +209,38 @@ __device__ __forceinline__ void reduce_copy(Crew crew, Size bytes, const From& f
   }
 }
 
+// Neighbouring threads take neighbouring words. With twice the depth, registers spill on sm_120.
+template <class Size>
+__device__ __forceinline__ void copy_words(Crew crew, Address to, Address from, Size words) {
+  constexpr unsigned kDepth = 8;
+  for (Size first = crew.index; first < words; first += Size{crew.size} * kDepth) {
+    const std::uint32_t* source = global<std::uint32_t>(from) + first;
+    std::uint32_t* target = global<std::uint32_t>(to) + first;
+    const Size left = words - first;
+    std::uint32_t held[kDepth]{};
+#pragma unroll
+    for (unsigned i = 0; i < kDepth; ++i) {
+      if (const unsigned at = i * crew.size; at < left) held[i] = source[at];
+    }
+#pragma unroll
+    for (unsigned i = 0; i < kDepth; ++i) {
+      if (const unsigned at = i * crew.size; at < left) target[at] = held[i];
+    }
+  }
+}
+
 // `element` only says which bytes are padding.
 template <class Size>
 __device__ __forceinline__ void copy(Crew crew, Address to, Address from, Size bytes,
                                      Element element = Element::u8) {
+  // The blocks of an Alltoallv are seldom aligned to more than their element.
+  const Address low_bits = (to | from) % kPackBytes;
+  if (low_bits != 0 && low_bits % 4 == 0 && padding_of(element) == 0) {
+    copy_words(crew, to, from, bytes / 4);
+    to += bytes / 4 * 4;
+    from += bytes / 4 * 4;
+    bytes %= 4;
+  }
   reduce_copy<4, 1, false>(crew, bytes, places(1, [=](unsigned) { return from; }),
                            places(1, [=](unsigned) { return to; }), {element, {}});
 }
