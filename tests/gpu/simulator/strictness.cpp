@@ -6,6 +6,7 @@
 #include <array>
 
 #include "simulator/simulated.h"
+#include "single_launch/all_ranks.h"
 
 using namespace gputest;
 
@@ -155,4 +156,22 @@ Test(strictness, a_process_with_a_running_kernel_exits_with_its_own_status) {
     std::exit(42);
   });
   cr_assert_eq(child.finish(), 42);
+}
+
+Test(strictness, a_cooperative_launch_must_fit_on_the_gpu) {
+  use_device();
+  int multiprocessors = 0;
+  MUST(cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0));
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  MUST(cuModuleLoadData(&module, "\177ELF"));
+  MUST(cuModuleGetFunction(&function, module, "all_ranks_ring"));
+  single_launch::AllRanks<pmpiaccel::kernels::SlicedArgs> nothing{.blocks_per_rank = 1};
+  void* parameters[] = {&nothing};
+  const auto launch = [&](unsigned blocks) {
+    return cuLaunchCooperativeKernel(function, blocks, 1, 1, 1, 1, 1, 0, nullptr, parameters);
+  };
+  MUST_GIVE(launch(multiprocessors + 1), CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+  MUST(launch(multiprocessors));
+  MUST(cuCtxSynchronize());
 }

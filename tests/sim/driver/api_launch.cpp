@@ -32,6 +32,28 @@ void* translate(Context& context, const Kernel& kernel, Address address) {
   return known->view(address);
 }
 
+void launch(CUfunction handle, uint3 blocks, uint3 threads, unsigned shared_bytes,
+            CUstream stream_handle, void** parameters) {
+  const auto context = current_context();
+  const auto function = functions().at(handle);
+  const Stream stream = stream_of(stream_handle);
+  require(function->module->context == context && stream.context == context,
+          CUDA_ERROR_INVALID_HANDLE);
+  const Grid grid{blocks, threads, machine().multiprocessors, machine().seed + next_id()};
+  require(volume(blocks) > 0 && volume(threads) > 0);
+  require(volume(threads) <= machine().max_threads);
+  require(shared_bytes == 0, CUDA_ERROR_NOT_SUPPORTED);
+  require(parameters && parameters[0]);
+  load(*function);
+  const Kernel& kernel = function->kernel;
+  const auto* first = static_cast<const unsigned char*>(parameters[0]);
+  stream.launch([=, &kernel, argument = std::vector(first, first + kernel.argument_bytes)] {
+    run_grid(
+        grid, [&] { kernel.run(argument.data()); },
+        [&](Address address) { return translate(*context, kernel, address); });
+  });
+}
+
 }  // namespace
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -68,31 +90,24 @@ CUresult cuFuncLoad(CUfunction function) {
   return api(__func__, [&] { load(*functions().at(function)); });
 }
 
-CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream_handle, void** parameters, void** extra) {
+                        CUstream stream, void** parameters, void** extra) {
   return api(__func__, [&] {
-    const auto context = current_context();
-    const auto function = functions().at(handle);
-    const Stream stream = stream_of(stream_handle);
-    require(function->module->context == context && stream.context == context,
-            CUDA_ERROR_INVALID_HANDLE);
-    const Grid grid{.blocks = {grid_x, grid_y, grid_z},
-                    .threads = {block_x, block_y, block_z},
-                    .resident_blocks = machine().multiprocessors,
-                    .seed = machine().seed + next_id()};
-    require(volume(grid.blocks) > 0 && volume(grid.threads) > 0);
-    require(volume(grid.threads) <= machine().max_threads);
-    require(shared_bytes == 0 && !extra, CUDA_ERROR_NOT_SUPPORTED);
-    require(parameters && parameters[0]);
-    load(*function);
-    const Kernel& kernel = function->kernel;
-    const auto* first = static_cast<const unsigned char*>(parameters[0]);
-    stream.launch([=, &kernel, argument = std::vector(first, first + kernel.argument_bytes)] {
-      run_grid(
-          grid, [&] { kernel.run(argument.data()); },
-          [&](Address address) { return translate(*context, kernel, address); });
-    });
+    require(!extra, CUDA_ERROR_NOT_SUPPORTED);
+    launch(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, stream,
+           parameters);
+  });
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                   unsigned grid_z, unsigned block_x, unsigned block_y,
+                                   unsigned block_z, unsigned shared_bytes, CUstream stream,
+                                   void** parameters) {
+  return api(__func__, [&] {
+    const uint3 blocks{grid_x, grid_y, grid_z};
+    require(volume(blocks) <= machine().multiprocessors, CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+    launch(function, blocks, {block_x, block_y, block_z}, shared_bytes, stream, parameters);
   });
 }
 

@@ -5,6 +5,7 @@
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "../../gpu/kernels/test_kernels.cu"
+#include "../../gpu/single_launch/all_ranks.cu"
 #include "kernels/kernels.cu"
 // NOLINTEND(bugprone-suspicious-include)
 
