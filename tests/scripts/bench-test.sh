@@ -6,6 +6,7 @@ set -u
 
 bench=(./pmpiaccel-bench --samples 2 --csv)
 collectives=allreduce,iallreduce,alltoallv-even,alltoallv-skewed,alltoallv-sparse
+collectives+=,ialltoallv,allreduce-init,alltoallv-init
 
 # gave_rows GPUS RANKS CALLS SUFFIX SIZES IMPLEMENTATIONS: the last run succeeded, and its CSV has
 # exactly these rows, each with a GPU's name or "none", and a time above zero.
@@ -55,6 +56,20 @@ run ./simrun -n 2 ./pmpiaccel-bench --samples 2 --calls allreduce --sizes 8 --me
   --against-pmpi
 expect "the table has a ratio" ended_with 0 out '^allreduce +8 +2( +-?[0-9]+\.[0-9]+){5}$'
 
+run ./simrun -n 4 --gpus 1 ./pmpiaccel-bench --samples 9 --csv --calls "$collectives,copy" \
+  --sizes 8,64K
+expect "ranks on one GPU, restarts and a copy" gave_rows 1 4 "$collectives,copy" "" 8,65536 mpi
+
+run ./simrun -n 2 "${bench[@]}" --calls iallreduce --sizes 64K --overlap
+expect "overlap as a percentage" ended_with 0 out '^# [0-9.]+% overlapped$'
+sed -i '/^#/d' "$scratch/out"
+expect "overlap's three times" gave_rows 2 2 iallreduce:alone,iallreduce:work,iallreduce:both "" 65536 mpi
+
+run ./simrun -n 2 "${bench[@]}" --calls allreduce --sizes 8 --first-call
+expect "the first call takes a workspace" ended_with 0 out '^# [1-9][0-9.]+ MiB of device memory'
+run ./simrun -n 2 --no-preload "${bench[@]}" --calls allreduce --sizes 8 --first-call --via staging
+expect "staging by hand takes none" ended_with 0 out '^# 0.0 MiB of device memory'
+
 run ./simrun -n 1 --gpus 3 ./pmpiaccel-bench --list-gpus
 expect "a list of GPUs" test "$status.$(wc -l <"$scratch/out")" = 0.3
 
@@ -82,6 +97,9 @@ done <<'CASES'
 --calls gather|not in .allreduce,
 --memory heap --via nccl|need device or managed memory
 --against-pmpi|needs --memory heap
+--memory heap --calls copy|copy needs device
+--calls allreduce --overlap|needs nonblocking or persistent
+--calls allreduce-init --first-call|no persistent call
 --memory heap --calls pingpong|needs two ranks
 --memory heap --sizes 9G|beyond MPI's int
 --memory stack --sizes 1M|doesn't fit

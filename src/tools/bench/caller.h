@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "tools/bench/job.h"
 #include "tools/bench/shape.h"
@@ -16,15 +18,26 @@ class Caller {
   // Allocates what calls of this shape need, so that none of that is timed.
   virtual void prepare(const Shape& /*shape*/) {}
 
+  // Makes the request of a persistent call on these buffers. Collective.
+  virtual void bind(const Shape& /*shape*/, const std::byte* /*send*/, std::byte* /*receive*/) {}
+  // Frees those requests, which must happen before their buffers go.
+  virtual void unbind() {}
+
   // Returns once the result is in `receive`.
   virtual void call(const Shape& shape, const std::byte* send, std::byte* receive) = 0;
 };
 
-std::unique_ptr<Caller> call_mpi();
+using Callers = std::vector<std::unique_ptr<Caller>>;
+
+// `meanwhile` runs between the start of a call and MPI_Wait.
+std::unique_ptr<Caller> call_mpi(std::function<void()> meanwhile = {});
 std::unique_ptr<Caller> call_pmpi();
 
 // Copies to pinned memory, calls MPI, and copies back.
 std::unique_ptr<Caller> stage_by_hand();
+
+// Copies within the GPU, to measure its bandwidth.
+std::unique_ptr<Caller> copy_on_gpu();
 
 // Calls NCCL on a stream of its own, and waits for the stream. Collective.
 std::unique_ptr<Caller> call_nccl(const Job& job);

@@ -74,7 +74,8 @@ GpusInUse use_gpu(const Job& job) {
   CUuuid uuid{};
   cuda.check(cuda.cuDeviceGetUuid(&uuid, device), "reading a GPU's UUID");
   const auto uuids = job.from_each_rank(std::bit_cast<std::array<char, sizeof uuid>>(uuid));
-  return {names[ordinal], std::set(uuids.begin(), uuids.end()).size()};
+  return {names[ordinal], std::set(uuids.begin(), uuids.end()).size(),
+          static_cast<std::size_t>(std::ranges::count(uuids, uuids[job.rank()]))};
 }
 
 }  // namespace bench

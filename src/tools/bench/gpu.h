@@ -28,7 +28,9 @@ struct Driver {
   BENCH_IMPORT(cuMemAllocManaged);
   BENCH_IMPORT(cuMemFree);
   BENCH_IMPORT(cuMemFreeHost);
+  BENCH_IMPORT(cuMemGetInfo);
   BENCH_IMPORT(cuMemHostAlloc);
+  BENCH_IMPORT(cuMemcpyDtoD);
   BENCH_IMPORT(cuMemcpyDtoH);
   BENCH_IMPORT(cuMemcpyHtoD);
   BENCH_IMPORT(cuPointerGetAttributes);
@@ -54,6 +56,7 @@ std::vector<std::string> gpu_names();
 struct GpusInUse {
   std::string name = "none";  // this rank's
   std::size_t count = 0;      // in the whole job
+  std::size_t sharers = 0;    // the ranks on this rank's GPU
 };
 
 // Makes a GPU current for the rest of the process: the local rank modulo their number. Collective.

@@ -18,8 +18,8 @@ void complain(const std::exception& error) {
   std::fprintf(stderr, "pmpiaccel-bench: %s\n", error.what());
 }
 
-std::vector<std::unique_ptr<Caller>> make_callers(const Job& job, const Options& options) {
-  std::vector<std::unique_ptr<Caller>> callers;
+Callers make_callers(const Job& job, const Options& options) {
+  Callers callers;
   if (options.via == Via::kNccl)
     callers.push_back(call_nccl(job));
   else
@@ -56,9 +56,24 @@ void run(const Job& job, const Options& options) {
 
   const GpusInUse gpus = needs_cuda(options) ? use_gpu(job) : GpusInUse{};
   const auto callers = make_callers(job, options);
+  Callers copiers;
+  copiers.push_back(copy_on_gpu());
+  const auto callers_for = [&](const Shape& shape) -> const Callers& {
+    return shape.call == Call::kCopy ? copiers : callers;
+  };
   const Output output(job, options, gpus);
-  for (const Shape& shape : shapes)
-    output.add(shape, measure_calls(job, options, shape, callers, rooms));
+  if (options.first_call) {
+    const Shape& shape = shapes.front();
+    output.add_first_call(shape,
+                          measure_first_call(job, options, shape, callers_for(shape), rooms, gpus));
+    return;
+  }
+  for (const Shape& shape : shapes) {
+    if (options.overlap)
+      output.add_overlap(shape, measure_overlap(job, options, shape, rooms));
+    else
+      output.add(shape, measure_calls(job, options, shape, callers_for(shape), rooms));
+  }
   if (options.pointer_query)
     output.add_pointer_query(measure_pointer_query(job, options, rooms.send));
 }

@@ -16,6 +16,8 @@ namespace {
 constexpr std::size_t kFewestSamples = 5;
 constexpr std::size_t kHostBatch = 128;
 constexpr std::size_t kLargestBatchedBytes = 4096;
+// Few, so that most samples restart a request that has run before.
+constexpr std::size_t kPersistentSamplesInRound = 4;
 
 // Each call of a round has a slot of its own in the send buffer and in the receive buffer.
 struct Slots {
@@ -47,6 +49,8 @@ Slots plan_slots(const Job& job, const Options& options, const Shape& shape, std
   const std::size_t usual_batch = tiny ? kHostBatch : 1;
   slots.batch = std::min<std::size_t>(options.batch > 0 ? options.batch : usual_batch, fitting);
   slots.round_limit = std::min(fitting / slots.batch, options.samples * callers);
+  if (is_persistent(shape.call))
+    slots.round_limit = std::min(slots.round_limit, kPersistentSamplesInRound);
   return slots;
 }
 
@@ -54,8 +58,8 @@ Slots plan_slots(const Job& job, const Options& options, const Shape& shape, std
 // therefore neither the last ones written nor those of the call before.
 class Sampler {
  public:
-  Sampler(const Job& job, const Options& options, const Shape& shape,
-          const std::vector<std::unique_ptr<Caller>>& callers, FixedRooms& rooms)
+  Sampler(const Job& job, const Options& options, const Shape& shape, const Callers& callers,
+          FixedRooms& rooms)
       : job_(job),
         shape_(shape),
         callers_(callers),
@@ -64,6 +68,15 @@ class Sampler {
         receive_(options.memory, slots_.receive_stride * slots_.batch * slots_.round_limit,
                  &rooms.receive) {
     for (const auto& caller : callers) caller->prepare(shape);
+    if (!is_persistent(shape.call)) return;
+    for (const auto& caller : callers)
+      for (std::size_t slot = 0; slot < slots_.batch * slots_.round_limit; ++slot)
+        caller->bind(shape, send_at(slot), receive_at(slot));
+  }
+  Sampler(const Sampler&) = delete;
+  Sampler& operator=(const Sampler&) = delete;
+  ~Sampler() {
+    for (const auto& caller : callers_) caller->unbind();
   }
 
   std::vector<Samples> take(std::size_t samples_each) {
@@ -83,6 +96,11 @@ class Sampler {
   }
 
  private:
+  std::byte* send_at(std::size_t slot) const { return send_.data() + slot * slots_.send_stride; }
+  std::byte* receive_at(std::size_t slot) const {
+    return receive_.data() + slot * slots_.receive_stride;
+  }
+
   // A B, B A, A B ...: neither always goes first.
   std::size_t whose_turn(std::size_t turn) const {
     return (turn + turn / callers_.size()) % callers_.size();
@@ -102,8 +120,7 @@ class Sampler {
     job_.barrier();
     const double seconds = seconds_taken([&] {
       for (std::size_t slot = first_slot; slot < first_slot + slots_.batch; ++slot)
-        caller.call(shape_, send_.data() + slot * slots_.send_stride,
-                    receive_.data() + slot * slots_.receive_stride);
+        caller.call(shape_, send_at(slot), receive_at(slot));
     });
     const std::size_t trips = shape_.call == Call::kPingPong ? 2 : 1;
     return seconds / static_cast<double>(slots_.batch * trips);
@@ -125,7 +142,7 @@ class Sampler {
 
   const Job& job_;
   const Shape& shape_;
-  const std::vector<std::unique_ptr<Caller>>& callers_;
+  const Callers& callers_;
   Slots slots_;
   Buffer send_;
   Buffer receive_;
@@ -146,16 +163,64 @@ bool driver_says_gpu(const Driver& cuda, const void* address) {
   return type == CU_MEMORYTYPE_DEVICE || managed != 0;
 }
 
+// A fixed amount of work, so that it takes longer if something else needs the core.
+void compute(std::uint64_t steps) {
+  volatile std::uint64_t state = 1;
+  for (std::uint64_t step = 0; step < steps; ++step) state = state * 3 + step;
+}
+
+Samples time_compute(const Job& job, std::uint64_t steps, std::size_t count) {
+  Samples samples(count);
+  for (double& sample : samples) {
+    job.barrier();
+    sample = seconds_taken([&] { compute(steps); });
+  }
+  job.keep_largest(samples);
+  return samples;
+}
+
+// The barriers keep all ranks' allocations on the same side of the reading.
+double free_device_bytes(const Job& job) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  job.barrier();
+  driver().check(driver().cuMemGetInfo(&free, &total), "asking for the free memory");
+  job.barrier();
+  return static_cast<double>(free);
+}
+
 }  // namespace
 
 std::vector<Samples> measure_calls(const Job& job, const Options& options, const Shape& shape,
-                                   const std::vector<std::unique_ptr<Caller>>& callers,
-                                   FixedRooms& rooms) {
+                                   const Callers& callers, FixedRooms& rooms) {
   Sampler sampler(job, options, shape, callers, rooms);
   sampler.take(1);  // pays for any set-up
   const double pace = job.largest(seconds_taken([&] { sampler.take(1); }));
   const auto affordable = static_cast<std::size_t>(options.seconds / pace);
   return sampler.take(std::min<std::size_t>(options.samples, std::max(affordable, kFewestSamples)));
+}
+
+Overlap measure_overlap(const Job& job, const Options& options, const Shape& shape,
+                        FixedRooms& rooms) {
+  std::uint64_t steps = 0;
+  Callers callers;
+  callers.push_back(call_mpi([&] { compute(steps); }));
+  const Samples alone = measure_calls(job, options, shape, callers, rooms).front();
+
+  constexpr std::uint64_t kTrialSteps = 1 << 20;
+  const double trial = median(time_compute(job, kTrialSteps, kFewestSamples));
+  steps = static_cast<std::uint64_t>(kTrialSteps * median(alone) / trial);
+  return {alone, time_compute(job, steps, alone.size()),
+          measure_calls(job, options, shape, callers, rooms).front()};
+}
+
+FirstCall measure_first_call(const Job& job, const Options& options, const Shape& shape,
+                             const Callers& callers, FixedRooms& rooms, const GpusInUse& gpus) {
+  Sampler sampler(job, options, shape, callers, rooms);
+  const double before = free_device_bytes(job);
+  const double seconds = sampler.take(1).front().front();
+  const double taken = before - free_device_bytes(job);
+  return {seconds, job.largest(taken / static_cast<double>(gpus.sharers))};
 }
 
 Samples measure_pointer_query(const Job& job, const Options& options, FixedRoom& room) {

@@ -1,3 +1,4 @@
+#include <map>
 #include <memory>
 
 #include "tools/bench/buffer.h"
@@ -11,8 +12,13 @@ namespace {
 struct Functions {
   decltype(&MPI_Allreduce) allreduce;
   decltype(&MPI_Iallreduce) iallreduce;
-  decltype(&MPI_Wait) wait;
+  decltype(&MPI_Allreduce_init) allreduce_init;
   decltype(&MPI_Alltoallv) alltoallv;
+  decltype(&MPI_Ialltoallv) ialltoallv;
+  decltype(&MPI_Alltoallv_init) alltoallv_init;
+  decltype(&MPI_Start) start;
+  decltype(&MPI_Wait) wait;
+  decltype(&MPI_Request_free) request_free;
   decltype(&MPI_Send) send;
   decltype(&MPI_Recv) receive;
 };
@@ -22,24 +28,51 @@ MPI_Datatype mpi_type(Element element) {
   return element == Element::kDouble ? MPI_DOUBLE : MPI_INT;
 }
 
+// The three forms of a collective differ only in their last arguments.
+void allreduce(auto function, const Shape& shape, const std::byte* send, std::byte* receive,
+               auto... last) {
+  function(send, receive, shape.send.counts[0], mpi_type(shape.element), MPI_SUM, MPI_COMM_WORLD,
+           last...);
+}
+
+void alltoallv(auto function, const Shape& shape, const std::byte* send, std::byte* receive,
+               auto... last) {
+  MPI_Datatype type = mpi_type(shape.element);
+  function(send, shape.send.counts.data(), shape.send.offsets.data(), type, receive,
+           shape.receive.counts.data(), shape.receive.offsets.data(), type, MPI_COMM_WORLD,
+           last...);
+}
+
 // Errors are fatal on MPI_COMM_WORLD, so no result code needs a check.
 class MpiCaller : public Caller {
  public:
-  explicit MpiCaller(const Functions& functions) : mpi_(functions) {}
+  explicit MpiCaller(const Functions& functions, std::function<void()> meanwhile = {})
+      : mpi_(functions), meanwhile_(std::move(meanwhile)) {}
+
+  void bind(const Shape& shape, const std::byte* send, std::byte* receive) override {
+    MPI_Request* request = &persistent_[send];
+    if (is_reduction(shape.call))
+      allreduce(mpi_.allreduce_init, shape, send, receive, MPI_INFO_NULL, request);
+    else
+      alltoallv(mpi_.alltoallv_init, shape, send, receive, MPI_INFO_NULL, request);
+  }
+
+  void unbind() override {
+    for (auto& [send, request] : persistent_) mpi_.request_free(&request);
+    persistent_.clear();
+  }
 
   void call(const Shape& shape, const std::byte* send, std::byte* receive) override {
-    MPI_Datatype type = mpi_type(shape.element);
     if (shape.call == Call::kAllreduce) {
-      mpi_.allreduce(send, receive, shape.send.counts[0], type, MPI_SUM, MPI_COMM_WORLD);
-    } else if (shape.call == Call::kIallreduce) {
-      MPI_Request request = MPI_REQUEST_NULL;
-      mpi_.iallreduce(send, receive, shape.send.counts[0], type, MPI_SUM, MPI_COMM_WORLD, &request);
+      allreduce(mpi_.allreduce, shape, send, receive);
+    } else if (has_request(shape.call)) {
+      MPI_Request request = start(shape, send, receive);
+      if (meanwhile_) meanwhile_();
       mpi_.wait(&request, MPI_STATUS_IGNORE);
     } else if (shape.call != Call::kPingPong) {
-      mpi_.alltoallv(send, shape.send.counts.data(), shape.send.offsets.data(), type, receive,
-                     shape.receive.counts.data(), shape.receive.offsets.data(), type,
-                     MPI_COMM_WORLD);
+      alltoallv(mpi_.alltoallv, shape, send, receive);
     } else if (shape.rank < 2) {
+      MPI_Datatype type = mpi_type(shape.element);
       const int peer = 1 - shape.rank;
       const int count = shape.send.counts[peer];
       if (shape.rank == 0) mpi_.send(send, count, type, peer, 0, MPI_COMM_WORLD);
@@ -49,7 +82,22 @@ class MpiCaller : public Caller {
   }
 
  private:
+  MPI_Request start(const Shape& shape, const std::byte* send, std::byte* receive) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (is_persistent(shape.call)) {
+      request = persistent_.at(send);
+      mpi_.start(&request);
+    } else if (is_reduction(shape.call)) {
+      allreduce(mpi_.iallreduce, shape, send, receive, &request);
+    } else {
+      alltoallv(mpi_.ialltoallv, shape, send, receive, &request);
+    }
+    return request;
+  }
+
   Functions mpi_;
+  std::function<void()> meanwhile_;
+  std::map<const std::byte*, MPI_Request> persistent_;  // by send buffer
 };
 
 class StagingCaller : public Caller {
@@ -59,7 +107,10 @@ class StagingCaller : public Caller {
     receive_.reset();
     send_ = std::make_unique<Buffer>(Memory::kPinned, shape.send.bytes);
     receive_ = std::make_unique<Buffer>(Memory::kPinned, shape.receive.bytes);
+    if (is_persistent(shape.call)) mpi_->bind(shape, send_->data(), receive_->data());
   }
+
+  void unbind() override { mpi_->unbind(); }
 
   void call(const Shape& shape, const std::byte* send, std::byte* receive) override {
     copy_from_gpu(send_->data(), send, shape.send.bytes);
@@ -73,18 +124,33 @@ class StagingCaller : public Caller {
   std::unique_ptr<Buffer> receive_;
 };
 
+class CopyCaller : public Caller {
+ public:
+  void call(const Shape& shape, const std::byte* send, std::byte* receive) override {
+    const Driver& cuda = driver();
+    cuda.check(cuda.cuMemcpyDtoD(device_address(receive), device_address(send), shape.bytes),
+               "copying within the GPU");
+    cuda.check(cuda.cuStreamSynchronize(CU_STREAM_LEGACY), "waiting for a copy");
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<Caller> call_mpi() {
+std::unique_ptr<Caller> call_mpi(std::function<void()> meanwhile) {
   return std::make_unique<MpiCaller>(
-      Functions{MPI_Allreduce, MPI_Iallreduce, MPI_Wait, MPI_Alltoallv, MPI_Send, MPI_Recv});
+      Functions{MPI_Allreduce, MPI_Iallreduce, MPI_Allreduce_init, MPI_Alltoallv, MPI_Ialltoallv,
+                MPI_Alltoallv_init, MPI_Start, MPI_Wait, MPI_Request_free, MPI_Send, MPI_Recv},
+      std::move(meanwhile));
 }
 
 std::unique_ptr<Caller> call_pmpi() {
-  return std::make_unique<MpiCaller>(
-      Functions{PMPI_Allreduce, PMPI_Iallreduce, PMPI_Wait, PMPI_Alltoallv, PMPI_Send, PMPI_Recv});
+  return std::make_unique<MpiCaller>(Functions{
+      PMPI_Allreduce, PMPI_Iallreduce, PMPI_Allreduce_init, PMPI_Alltoallv, PMPI_Ialltoallv,
+      PMPI_Alltoallv_init, PMPI_Start, PMPI_Wait, PMPI_Request_free, PMPI_Send, PMPI_Recv});
 }
 
 std::unique_ptr<Caller> stage_by_hand() { return std::make_unique<StagingCaller>(); }
+
+std::unique_ptr<Caller> copy_on_gpu() { return std::make_unique<CopyCaller>(); }
 
 }  // namespace bench

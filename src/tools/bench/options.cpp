@@ -13,9 +13,16 @@ namespace {
 template <typename Enum>
 using Names = std::vector<std::pair<std::string, Enum>>;
 
-const Names<Call> kCalls{{"allreduce", Call::kAllreduce},     {"iallreduce", Call::kIallreduce},
-                         {"alltoallv-even", Call::kEven},     {"alltoallv-skewed", Call::kSkewed},
-                         {"alltoallv-sparse", Call::kSparse}, {"pingpong", Call::kPingPong}};
+const Names<Call> kCalls{{"allreduce", Call::kAllreduce},
+                         {"iallreduce", Call::kIallreduce},
+                         {"alltoallv-even", Call::kEven},
+                         {"alltoallv-skewed", Call::kSkewed},
+                         {"alltoallv-sparse", Call::kSparse},
+                         {"ialltoallv", Call::kIalltoallv},
+                         {"allreduce-init", Call::kAllreduceInit},
+                         {"alltoallv-init", Call::kAlltoallvInit},
+                         {"pingpong", Call::kPingPong},
+                         {"copy", Call::kCopy}};
 const Names<Memory> kMemories{{"device", Memory::kDevice}, {"managed", Memory::kManaged},
                               {"pinned", Memory::kPinned}, {"heap", Memory::kHeap},
                               {"stack", Memory::kStack},   {"static", Memory::kStatic}};
@@ -106,6 +113,12 @@ void declare_method(CLI::App& app, Options& options) {
                "Also time cuPointerGetAttributes on this kind of memory");
   app.add_flag("--against-pmpi", options.against_pmpi,
                "Interleave MPI_ and PMPI_ calls, to time whatever intercepts them");
+  auto* overlap =
+      app.add_flag("--overlap", options.overlap,
+                   "Time each call alone, CPU work of that length alone, and the two together");
+  app.add_flag("--first-call", options.first_call,
+               "Time only the job's first call, and see what device memory it takes")
+      ->excludes(overlap);
 }
 
 void declare_output(CLI::App& app, Options& options) {
@@ -122,6 +135,14 @@ void refuse_contradictions(const Options& options) {
     throw CLI::ValidationError("--via nccl has no pingpong");
   if (options.against_pmpi && is_on_gpu(options.memory))
     throw CLI::ValidationError("--against-pmpi needs --memory heap, stack, static or pinned");
+  if (!is_on_gpu(options.memory) && std::ranges::count(options.calls, Call::kCopy) > 0)
+    throw CLI::ValidationError("copy needs device or managed memory");
+  if (options.first_call && (!is_on_gpu(options.memory) || is_persistent(options.calls.front())))
+    throw CLI::ValidationError(
+        "--first-call needs device or managed memory, and no persistent call");
+  if (options.overlap && (options.via != Via::kMpi || options.against_pmpi ||
+                          !std::ranges::all_of(options.calls, has_request)))
+    throw CLI::ValidationError("--overlap needs nonblocking or persistent calls, by MPI alone");
 }
 
 }  // namespace

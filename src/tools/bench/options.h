@@ -9,7 +9,18 @@
 
 namespace bench {
 
-enum class Call { kAllreduce, kIallreduce, kEven, kSkewed, kSparse, kPingPong };
+enum class Call {
+  kAllreduce,
+  kIallreduce,
+  kAllreduceInit,
+  kEven,
+  kSkewed,
+  kSparse,
+  kIalltoallv,
+  kAlltoallvInit,
+  kPingPong,
+  kCopy
+};
 enum class Memory { kHeap, kStack, kStatic, kPinned, kManaged, kDevice };
 enum class Element { kFloat, kDouble, kInt };
 enum class Via { kMpi, kStaging, kNccl };
@@ -27,6 +38,8 @@ struct Options {
   bool init_cuda = false;
   bool pointer_query = false;
   bool against_pmpi = false;
+  bool overlap = false;
+  bool first_call = false;
   bool list_gpus = false;
   bool csv = false;
   std::string implementation;
@@ -48,7 +61,13 @@ std::string_view name_of(Memory memory);
 std::string_view name_of(Element element);
 
 constexpr bool is_reduction(Call call) {
-  return call == Call::kAllreduce || call == Call::kIallreduce;
+  return call == Call::kAllreduce || call == Call::kIallreduce || call == Call::kAllreduceInit;
+}
+constexpr bool is_persistent(Call call) {
+  return call == Call::kAllreduceInit || call == Call::kAlltoallvInit;
+}
+constexpr bool has_request(Call call) {
+  return call == Call::kIallreduce || call == Call::kIalltoallv || is_persistent(call);
 }
 constexpr bool is_on_gpu(Memory memory) {
   return memory == Memory::kDevice || memory == Memory::kManaged;

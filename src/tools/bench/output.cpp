@@ -23,7 +23,7 @@ std::string csv_field(std::string_view text) {
 }
 
 std::string table_row(std::string_view call, std::size_t bytes, const Samples& samples) {
-  return fmt::format("{:<17}{:>12}{:>9}{:>14.4f}", call, bytes, samples.size(),
+  return fmt::format("{:<21}{:>12}{:>9}{:>14.4f}", call, bytes, samples.size(),
                      microseconds(samples));
 }
 
@@ -47,7 +47,7 @@ Output::Output(const Job& job, const Options& options, GpusInUse gpus)
       "# {}: {} ranks, {} in {} memory, {}", options.implementation, job.ranks(),
       name_of(options.element), name_of(options.memory),
       gpus_.count == 0 ? "CUDA not in use" : fmt::format("{} x {}", gpus_.count, gpus_.name)));
-  auto heading = fmt::format("{:<17}{:>12}{:>9}{:>14}{:>10}", "call", "bytes", "samples",
+  auto heading = fmt::format("{:<21}{:>12}{:>9}{:>14}{:>10}", "call", "bytes", "samples",
                              "microseconds", "GB/s");
   if (options.against_pmpi)
     heading += fmt::format("{:>14}{:>8}{:>10}", "PMPI", "ratio", "added-ns");
@@ -69,6 +69,28 @@ void Output::add(const Shape& shape, const std::vector<Samples>& samples) const 
                        median_of_pairs(ours, bare, std::divides()),
                        median_of_pairs(ours, bare, std::minus()) * 1e9);
   print(row);
+}
+
+void Output::add_overlap(const Shape& shape, const Overlap& overlap) const {
+  print_part(shape, "alone", overlap.call);
+  print_part(shape, "work", overlap.work);
+  print_part(shape, "both", overlap.both);
+  const double exposed = median(overlap.both) - median(overlap.work);
+  print(fmt::format("# {:.1f}% overlapped",
+                    100 * std::clamp(1 - exposed / median(overlap.call), 0.0, 1.0)));
+}
+
+void Output::add_first_call(const Shape& shape, const FirstCall& first) const {
+  print_part(shape, "first", {first.seconds});
+  print(fmt::format("# {:.1f} MiB of device memory a rank", first.device_bytes / (1 << 20)));
+}
+
+void Output::print_part(const Shape& shape, std::string_view part, const Samples& samples) const {
+  const std::string call = fmt::format("{}:{}", name_of(shape.call), part);
+  if (options_.csv)
+    print_csv(call, shape.bytes, options_.implementation, samples);
+  else
+    print(table_row(call, shape.bytes, samples));
 }
 
 void Output::add_pointer_query(const Samples& samples) const {

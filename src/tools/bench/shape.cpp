@@ -17,6 +17,8 @@ std::size_t elements_between(const Shape& shape, int source, int target) {
                                                                                           : 0;
     case Call::kPingPong:
       return source + target == 1 ? count : 0;
+    case Call::kCopy:
+      return source == target ? count : 0;
     default:
       return count;
   }
