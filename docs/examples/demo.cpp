@@ -104,7 +104,8 @@ int main(int argc, char** argv) {
   require(cudaSetDevice(rank % gpus));
 
   bool right = true;
-  for (const int count : {128, 512 * 1024}) {
+  // Small, medium and large messages take different routes.
+  for (const int count : {128, 64 * 1024, 1024 * 1024}) {
     right &= sum(count, /*blocking=*/true);
     right &= sum(count, /*blocking=*/false);
     right &= transpose(count);

@@ -7,7 +7,7 @@ set -u
 ulimit -c 0
 export PMPIACCEL_REPORT=stderr
 
-was_right() { ((status == 0)) && [[ $(grep -c 'correct on all ranks' "$scratch/out") == 6 ]]; }
+was_right() { ((status == 0)) && [[ $(grep -c 'correct on all ranks' "$scratch/out") == 9 ]]; }
 
 crashed() { ((status != 0)) && cat "$scratch/out" "$scratch/err" | grep -q 'Segmentation fault'; }
 
@@ -16,21 +16,21 @@ took() {
   diff <(printf '%s\n' "$@" | sort) \
     <(awk '$1 ~ /^MPI_/ && $2 != "pmpi" { print $1 "=" $2 }' "$scratch/err" | sort -u)
 }
-gpu_routes=(MPI_{A,Ia}llreduce={ring,nccl} MPI_Alltoallv=nccl)
+gpu_routes=(MPI_{A,Ia}llreduce={oneshot,twoshot,nccl} MPI_Alltoallv=direct)
 
 run ./simrun -n 2 --no-preload ./demo
 expect "crashes without the library" crashed
 
 run ./simrun -n 4 ./demo
 expect "right when preloaded" was_right
-expect "ring and nccl when preloaded" took "${gpu_routes[@]}"
+expect "a route for each size when preloaded" took "${gpu_routes[@]}"
 
 run ./simrun -n 3 --no-preload ./demo-linked
 expect "right when linked" was_right
-expect "ring and nccl when linked" took "${gpu_routes[@]}"
+expect "a route for each size when linked" took "${gpu_routes[@]}"
 
 run ./simrun -n 2 --gpus 1 ./demo
 expect "right on a shared GPU" was_right
-expect "staged on a shared GPU" took MPI_{Allreduce,Iallreduce,Alltoallv}=staged
+expect "shared on a shared GPU" took MPI_{Allreduce,Iallreduce,Alltoallv}=shared
 
 finish
