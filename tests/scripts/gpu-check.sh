@@ -12,12 +12,16 @@ Parts (default: all, in this order):
   demo     the demo, preloaded and linked
   mpi      the MPI test suite
   host     what the library adds to calls on host buffers
-  bench    device buffers: pmpiaccel on auto and on each route, staging by hand, NCCL by hand
+  kernels  oneshot, twoshot and ring with all ranks in one launch
+  bench    device buffers: pmpiaccel on auto and on each route, staging by hand, NCCL by hand,
+           overlap with CPU work, and the first call
+
+It ends with a table of the speed targets and what was measured for each.
 
 Options:
   --out DIR          where logs and figures go (default: build/gpu-check, or results)
-  --ranks "2 4"      job sizes for bench (default: 2, 4 and 8, up to the GPUs if there are several)
-  --limit SECONDS    for each job of demo, host and bench (default: 300); a suite gets six times that
+  --ranks "2 4"      job sizes (default: 2, 4 and 8), run on one GPU and, if there are enough, one each
+  --limit SECONDS    for each job (default: 300); a suite gets six times that
   --quick            two sizes and few samples: to see that everything runs, not for figures
   --nccl DIR         the folder of libnccl.so.2 (default: the loader's path, then Python's packages)
   --simulator[=GPUS] rehearse on the simulator (default: 2 GPUs); its times are not a GPU's
@@ -31,7 +35,7 @@ refuse() {
 
 here=$(dirname "$(realpath "$0")")
 [[ $here != *[[:space:]:]* ]] || refuse "LD_PRELOAD can't name \"$here\": move it to a plain path"
-programs=$here/build out=results rank_counts='' job_limit=300 quick=false nccl_folder=''
+programs=$here/build out=results rank_counts='2 4 8' job_limit=300 quick=false nccl_folder=''
 simulated_gpus=''
 parts=()
 while (($# > 0)); do
@@ -45,13 +49,13 @@ while (($# > 0)); do
     --quick) quick=true ;;
     --simulator) simulated_gpus=2 ;;
     --simulator=?*) simulated_gpus=${1#*=} ;;
-    driver | demo | mpi | host | bench) parts+=("$1") ;;
+    driver | demo | mpi | host | kernels | bench) parts+=("$1") ;;
     -h | --help) usage && exit ;;
     *) refuse "unknown argument '$1' (see --help)" ;;
   esac
   shift
 done
-((${#parts[@]} > 0)) || parts=(driver demo mpi host bench)
+((${#parts[@]} > 0)) || parts=(driver demo mpi host kernels bench)
 for number in $rank_counts "$job_limit" $simulated_gpus; do
   [[ $number =~ ^[1-9][0-9]*$ ]] || refuse "'$number' is not a whole number above zero"
 done
@@ -62,6 +66,9 @@ done
 limit=$job_limit
 bench=$programs/pmpiaccel-bench
 passed=0 failed=0 has_nccl=true
+# The size at which the targets for large messages are set.
+large=$((64 << 20))
+if $quick; then large=$((64 << 10)); fi
 
 add_library_folder() { export LD_LIBRARY_PATH=$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}; }
 
@@ -170,34 +177,59 @@ part_host() {
   done
 }
 
-# sweep RANKS KIND CALLS LARGE-SIZES: times every implementation that can serve this job.
+part_kernels() {
+  local ranks options=()
+  # shellcheck disable=SC2086 # one number on each line
+  ranks=$(printf '%s\n' $rank_counts | grep -x '[2-8]' | paste -sd,)
+  [[ -n $ranks ]] || return 0
+  if $quick; then options=(--samples 2); fi
+  # The simulator's GPU must hold a block for each rank.
+  SIM_SMS=8 measure kernels 1 bare "$programs/tests/gpu/single-launch" --ranks "$ranks" \
+    --sizes "1K,$large" --copy "$((4 * large))" "${options[@]}"
+}
+
+# sweep RANKS GPUS KIND CALLS LARGE-SIZES: times every implementation that can serve this job.
 sweep() {
-  local ranks=$1 name=bench-$2-$1 work=("$bench" --calls "$3") large=(--sizes "$4")
+  local ranks=$1 name=bench-$3-$1-on-$2 work=("$bench" --calls "$4") big=(--sizes "$5") route
   if $quick; then
-    work+=(--sizes 8 --samples 2) large=(--sizes 64K)
+    work+=(--sizes 8 --samples 2) big=(--sizes "$large")
   else
     work+=(--sizes "8,64,1K,8K,64K,256K,1M")
   fi
   # Strict, so that no figure for a route is that of its fallback.
   force() {
     measure "$name-$1" "$ranks" preload PMPIACCEL_STRICT=1 PMPIACCEL_ROUTE="$1" \
-      "${work[@]}" "${large[@]}" --name "pmpiaccel-$1"
+      "${work[@]}" "${big[@]}" --name "pmpiaccel-$1"
   }
   by_hand() {
-    measure "$name-$2" "$ranks" bare "${work[@]}" "${large[@]}" --via "$1" --name "$2"
+    measure "$name-$2" "$ranks" bare "${work[@]}" "${big[@]}" --via "$1" --name "$2"
   }
 
-  measure "$name-auto" "$ranks" preload PMPIACCEL_ROUTE=auto "${work[@]}" "${large[@]}" \
-    --name pmpiaccel
-  by_hand staging staged-by-hand
-  force staged
-  if $has_nccl && ((ranks <= gpus)); then
+  if $has_nccl && ((ranks == $2)); then
     by_hand nccl nccl-by-hand
     force nccl
   fi
-  # Processes take turns on a GPU, so there each hop of a ring costs a time slice.
-  if ((ranks > gpus)); then large=(); fi
-  if [[ $2 == allreduce ]]; then force ring; fi
+  ((ranks > 1)) || return 0
+  measure "$name-auto" "$ranks" preload PMPIACCEL_ROUTE=auto "${work[@]}" "${big[@]}" \
+    --name pmpiaccel
+  by_hand staging staged-by-hand
+  force staged
+  if (($2 == 1)); then
+    force shared
+    # Processes take turns on a GPU, so there each wait for a peer costs a time slice.
+    big=()
+  fi
+  if [[ $3 == alltoallv ]]; then force direct; else
+    for route in oneshot twoshot ring; do force "$route"; done
+  fi
+}
+
+# sweeps RANKS GPUS
+sweeps() {
+  sweep "$1" "$2" allreduce allreduce,iallreduce,allreduce-init 4M,16M,64M,256M
+  sweep "$1" "$2" alltoallv \
+    alltoallv-even,alltoallv-skewed,alltoallv-sparse,ialltoallv,alltoallv-init \
+    "4M,$((256 * 1024 / $1))K"
 }
 
 # NCCL refuses two ranks on a GPU unless each seems to be on a host of its own. It then uses
@@ -210,24 +242,56 @@ check_nccl_on_one_gpu() {
   attempt results-only-nccl launch 2 preload PMPIACCEL_STRICT=1 PMPIACCEL_ROUTE=nccl "${work[@]}"
 }
 
+bench_one_gpu() {
+  local -x CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-0}
+  CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES%%,*}
+  local ranks ours=(preload PMPIACCEL_ROUTE=auto "$bench" --name pmpiaccel --sizes "$large")
+  if $quick; then ours+=(--samples 2); fi
+  measure copy 1 bare "$bench" --name cuda --calls copy --sizes "$((4 * large))" --samples 9
+  for ranks in $rank_counts; do
+    sweeps "$ranks" 1
+    measure "overlap-$ranks" "$ranks" "${ours[@]}" --calls iallreduce --overlap
+    measure "first-call-$ranks" "$ranks" "${ours[@]}" --calls allreduce --first-call
+  done
+}
+
 part_bench() {
   local ranks
-  if [[ -z $rank_counts ]]; then
-    for ranks in 2 4 8; do ((gpus > 1 && ranks > gpus)) || rank_counts+=" $ranks"; done
-  fi
+  bench_one_gpu
   for ranks in $rank_counts; do
-    sweep "$ranks" allreduce allreduce,iallreduce 4M,16M,64M,256M
-    sweep "$ranks" alltoallv alltoallv-even,alltoallv-skewed,alltoallv-sparse \
-      "4M,$((256 * 1024 / ranks))K"
+    if ((ranks > 1 && ranks <= gpus)); then sweeps "$ranks" "$ranks"; fi
   done
-  if $has_nccl && ((gpus == 1)); then check_nccl_on_one_gpu; fi
+  if $has_nccl && ((gpus == 1)); then
+    # One rank is all that NCCL takes here, and enough to see what the library adds to its calls.
+    sweep 1 1 allreduce allreduce 4M
+    check_nccl_on_one_gpu
+  fi
+}
+
+show_targets() {
+  local ranks first_mib='' simulated=0
+  for ranks in $rank_counts; do
+    [[ -f $out/first-call-$ranks.log ]] || continue
+    first_mib+=" $(sed -n "s/^# \(.*\) MiB of device memory.*/$ranks:\1/p" "$out/first-call-$ranks.log")"
+  done
+  echo
+  if $simulator; then
+    simulated=1
+    echo "The SIMULATOR's numbers are meaningless: this only shows that the table gets filled."
+  fi
+  awk -v large="$large" -v first_mib="$first_mib" -v simulated="$simulated" \
+    -f "$here/targets.awk" "$figures" | tee "$out/targets.txt"
+  echo
 }
 
 choose_machine
 if $quick; then figures=${figures%.csv}-quick.csv; fi
 mkdir -p "$out" || exit
 for part in "${parts[@]}"; do "part_$part"; done
-if [[ -f $figures ]]; then echo "The times are in $figures"; fi
+if [[ -f $figures ]]; then
+  show_targets
+  echo "The times are in $figures"
+fi
 $has_nccl || machine+=", without NCCL"
 echo "On $machine: $passed passed, $failed failed"
 ((failed == 0))

@@ -18,12 +18,13 @@ root=$staging/pmpiaccel-gpu-check
 mkdir -p "$root"/{build,bin,lib/ucx}
 
 cp "$scripts/gpu-check.sh" "$root/run"
-cp "$scripts/launch.sh" "$root"
+cp "$scripts"/{launch.sh,targets.awk} "$root"
 
 # The programs find each other by relative paths, so they keep the build folder's layout.
 cd "$build"
-find -L simrun sim demo demo-linked pmpiaccel-bench libpmpiaccel.so* tests/gpu/driver-suite \
-  tests/mpi -name .libs -prune -o -type f -executable -exec cp -L --parents -t "$root/build" {} +
+find -L simrun sim demo demo-linked pmpiaccel-bench libpmpiaccel.so* tests/mpi \
+  tests/gpu/{driver-suite,single-launch} -name .libs -prune -o -type f -executable \
+  -exec cp -L --parents -t "$root/build" {} +
 
 mpiexec=$(realpath "$(sed -n 's/^MPIEXEC = //p' Makefile)")
 cp "$mpiexec" "$root/bin/mpiexec"
