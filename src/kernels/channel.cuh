@@ -29,7 +29,7 @@ class Channel {
   __device__ __forceinline__ bool acquire(bool receives, bool sends) {
     const bool waits = minds_data_ ? receives && received_ < to_receive_
                                    : sends && sent_ < to_send_ &&
-                                         !(connections_.all_idle && sent_ < kSlotsPerLane);
+                                         (!connections_.all_idle || sent_ >= kSlotsPerLane);
     bool ready = true;
     if (waits) {
       Flags& own = *global<Flags>(launch_.workspace);

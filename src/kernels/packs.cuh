@@ -88,7 +88,7 @@ struct Combine {
     // By value and a word at a time: nvcc turns a memcpy into local memory or single bytes.
     constexpr unsigned kWords = (sizeof(T) + 3) / 4;
     struct Elements {
-      T at[kWords * 4 / sizeof(T)];
+      T at[sizeof(Words<kWords>) / sizeof(T)];
     };
 #pragma unroll
     for (unsigned word = 0; word < Depth * 4; word += kWords) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <array>
 #include <atomic>
 #include <boost/context/fiber.hpp>
 #include <chrono>
