@@ -12,8 +12,10 @@ int serve_allreduce(Job& job, const Invocation& how, const void* send, void* rec
   const auto pass = [&](plan::Reason reason, MPI_Count bytes, MPI_Op used) {
     return pass_to_mpi(job, how.name, reason, bytes, [&] { return forward(used); });
   };
-  if (count < 0 || !is_valid(how)) return pass(kInvalid, 0, op);
+  if (!is_valid(how)) return pass(kInvalid, 0, op);
   Team& team = job.teams.find(how.comm);
+  // MPICH 4.0 forgets this check in the blocking call, and crashes.
+  if (count < 0) return raise(how.comm, MPI_ERR_COUNT);
   const Shape shape = job.datatypes.shape(type, how.comm);
   if (!shape.valid()) return pass(kInvalid, 0, op);
   const MPI_Count bytes = count * shape.size;

@@ -16,6 +16,10 @@ int raise(const char* call, MPI_Comm comm, const std::exception_ptr& error) noex
   } catch (const std::exception& ours) {
     log(LogLevel::error, "{}: {}", call, ours.what());
   }
+  return raise(comm, code);
+}
+
+int raise(MPI_Comm comm, int code) noexcept {
   PMPI_Comm_call_errhandler(comm, code);
   return code;
 }

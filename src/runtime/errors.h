@@ -10,6 +10,9 @@ namespace pmpiaccel::runtime {
 // handler unless the MPI has, and returns the code.
 int raise(const char* call, MPI_Comm comm, const std::exception_ptr& error) noexcept;
 
+// Calls the handler, and returns the code.
+int raise(MPI_Comm comm, int code) noexcept;
+
 template <class Body>
 int guarded(const char* call, MPI_Comm comm, Body body) noexcept {
   try {

@@ -12,10 +12,7 @@ std::shared_ptr<Requests::Persistent> find_persistent(const MPI_Request* request
   return job->requests.find_persistent(*request);
 }
 
-int refuse(const Operation& operation) {
-  PMPI_Comm_call_errhandler(operation.error_comm(), MPI_ERR_REQUEST);
-  return MPI_ERR_REQUEST;
-}
+int refuse(const Operation& operation) { return raise(operation.error_comm(), MPI_ERR_REQUEST); }
 
 // The standard forbids freeing or cancelling a collective that is under way.
 int refuse_if_under_way(const MPI_Request* request) {

@@ -13,8 +13,11 @@
 
 namespace mpitest {
 
-enum class Call { allreduce, iallreduce, alltoallv };
-constexpr std::array<const char*, 3> kCallNames{"MPI_Allreduce", "MPI_Iallreduce", "MPI_Alltoallv"};
+enum class Call { allreduce, iallreduce, allreduce_init, alltoallv, ialltoallv, alltoallv_init };
+inline constexpr std::array kCallNames{"MPI_Allreduce", "MPI_Iallreduce", "MPI_Allreduce_init",
+                                       "MPI_Alltoallv", "MPI_Ialltoallv", "MPI_Alltoallv_init"};
+// The ones that the short programs make.
+inline constexpr std::array kMainCallNames{"MPI_Allreduce", "MPI_Iallreduce", "MPI_Alltoallv"};
 
 enum class Data {
   invalid,        // the arguments are wrong
@@ -23,8 +26,10 @@ enum class Data {
   host_racing,    // the same, in a nonblocking call that a device rank may have reached first
   mixed,          // the call has both host and device buffers
   plain,          // all on GPUs, contiguous, and of a type and operation that NCCL has
-  beyond_nccl,    // the same, but only the library's kernel has the type and operation
-  irregular,      // on GPUs, with gaps, a user's operation, a location or a long double
+  beyond_nccl,    // the same, but only the library's kernels have the type and operation
+  in_rank_order,  // the same, but a sum that PMPIACCEL_REPRODUCIBLE puts in order
+  beyond_groups,  // plain and small, on a rank that is at its limit of groups for oneshot
+  irregular,      // on GPUs, with gaps, a user's operation or a long double
   spread,         // on GPUs, in an intercommunicator or on several nodes
   after_failure,  // on GPUs, after a call has failed on the node
 };

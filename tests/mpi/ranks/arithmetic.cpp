@@ -38,6 +38,24 @@ T input(Op op, std::uint64_t bits) {
   return bits >> 63 ? -size : size;
 }
 
+// Few enough bits that sums and products of twelve are exact.
+template <std::same_as<_Float16> T>
+T input(Op op, std::uint64_t bits) {
+  const auto size = static_cast<T>(op == prod ? 0.5F * static_cast<float>(1 << bits % 3)
+                                              : static_cast<float>(bits % 97 + 1));
+  return bits >> 63 ? -size : size;
+}
+
+// Fortran's, whose truth is 1.
+struct Logical {
+  MPI_Fint truth;
+};
+
+template <std::same_as<Logical> T>
+T input(Op op, std::uint64_t bits) {
+  return {input<bool>(op, bits)};
+}
+
 template <Complex T>
 T input(Op op, std::uint64_t bits) {
   using Part = T::value_type;
@@ -62,6 +80,17 @@ T combine(Op op, T a, T b) {
                                    x | y, x ^ y, x && y, x || y, !x != !y};
     return static_cast<T>(by_op[static_cast<int>(op)]);
   }
+}
+
+template <>
+Logical combine(Op op, Logical a, Logical b) {
+  return {combine(op, a.truth, b.truth)};
+}
+
+MPI_Datatype fortran_type(int (*create)(int, int, MPI_Datatype*), int digits) {
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  OK(create(digits, MPI_UNDEFINED, &type));
+  return type;
 }
 
 template <class T>
@@ -123,6 +152,10 @@ std::vector<Element> list_elements() {
           ELEMENT(unsigned char, MPI_BYTE, bits),
           ELEMENT(bool, MPI_C_BOOL, logic),
           ELEMENT(bool, MPI_CXX_BOOL, logic),
+          ELEMENT(Logical, MPI_LOGICAL, logic),
+          ELEMENT(_Float16, MPIX_C_FLOAT16, real),
+          ELEMENT(double, fortran_type(MPI_Type_create_f90_real, 15), real),
+          ELEMENT(std::complex<float>, fortran_type(MPI_Type_create_f90_complex, 6), algebra),
           ELEMENT(float, MPI_FLOAT, real),
           ELEMENT(double, MPI_DOUBLE, real),
           ELEMENT(float, MPI_REAL, real),

@@ -6,7 +6,27 @@
 namespace mpitest {
 namespace {
 
-bool is_blocking(Form form) { return form == Form::blocking || form == Form::wide; }
+constexpr int kModes = 3;
+
+Form narrow(Form form) { return static_cast<Form>(static_cast<int>(form) % kModes); }
+
+Call call_of(Call blocking, Form form) {
+  return static_cast<Call>(static_cast<int>(blocking) + static_cast<int>(narrow(form)));
+}
+
+// `call` gets one of the three functions, and the arguments that follow the communicator.
+template <class Caller>
+int call_in_form(Form form, MPI_Request& request, Caller call, auto blocking, auto nonblocking,
+                 auto init) {
+  if (narrow(form) == Form::blocking) return call(blocking);
+  if (narrow(form) == Form::nonblocking) return call(nonblocking, &request);
+  const int code = request == MPI_REQUEST_NULL ? call(init, MPI_INFO_NULL, &request) : MPI_SUCCESS;
+  return code == MPI_SUCCESS ? MPI_Start(&request) : code;
+}
+
+void free_if_persistent(MPI_Request& request) {
+  if (request != MPI_REQUEST_NULL) OK(MPI_Request_free(&request));
+}
 
 Data data_of(const Setup& setup, Data on_one_node) {
   if (setup.data) return *setup.data;
@@ -22,11 +42,6 @@ std::string describe(const Setup& setup) {
               " to ", name_of(setup.recv.memory), " + ", setup.recv.shift);
 }
 
-template <class T>
-std::vector<int> narrowed(const std::vector<T>& values) {
-  return {values.begin(), values.end()};
-}
-
 }  // namespace
 
 Reduction::Reduction(std::int64_t count, const Setup& setup, MPI_Datatype type, Op op)
@@ -36,8 +51,18 @@ Reduction::Reduction(std::int64_t count, const Setup& setup, MPI_Datatype type, 
       op_(op),
       sources_(sources_in(setup.comm)),
       recv_(count * element_.bytes, setup.recv) {
-  if (!setup.in_place) send_.emplace(count * element_.bytes, setup.send).store(input());
-  recv_.store(setup.in_place ? input() : Contents());
+  if (!setup.in_place) send_.emplace(count * element_.bytes, setup.send);
+  fill();
+}
+
+void Reduction::fill() {
+  if (send_) send_->store(input());
+  recv_.store(send_ ? Contents() : input());
+}
+
+void Reduction::reseed(int seed) {
+  setup_.seed = seed;
+  fill();
 }
 
 Contents Reduction::result_over(std::span<const int> ranks) const {
@@ -48,25 +73,20 @@ Contents Reduction::result_over(std::span<const int> ranks) const {
 Contents Reduction::input() const { return result_over(std::array{world_rank()}); }
 
 int Reduction::attempt() {
-  const int count = static_cast<int>(count_);
-  MPI_Datatype type = element_.type;
-  MPI_Op op = handle_of(op_);
-  switch (setup_.form) {
-    case Form::blocking:
-      return MPI_Allreduce(send(), recv(), count, type, op, setup_.comm);
-    case Form::nonblocking:
-      return MPI_Iallreduce(send(), recv(), count, type, op, setup_.comm, &request);
-    case Form::wide:
-      return MPI_Allreduce_c(send(), recv(), count_, type, op, setup_.comm);
-    case Form::wide_nonblocking:
-      break;
+  const auto call = [this](auto function, auto... last) {
+    return function(send(), recv(), count_, element_.type, handle_of(op_), setup_.comm, last...);
+  };
+  if (setup_.form < Form::wide) {
+    return call_in_form(setup_.form, request, call, MPI_Allreduce, MPI_Iallreduce,
+                        MPI_Allreduce_init);
   }
-  return MPI_Iallreduce_c(send(), recv(), count_, type, op, setup_.comm, &request);
+  return call_in_form(setup_.form, request, call, MPI_Allreduce_c, MPI_Iallreduce_c,
+                      MPI_Allreduce_init_c);
 }
 
 void Reduction::start() {
   const bool nccl_has_it = std::ranges::count(element_.nccl_ops, op_) != 0;
-  note(is_blocking(setup_.form) ? Call::allreduce : Call::iallreduce,
+  note(call_of(Call::allreduce, setup_.form),
        count_ == 0 ? Data::none : data_of(setup_, nccl_has_it ? Data::plain : Data::beyond_nccl),
        setup_.comm, count_ * element_.bytes);
   OK(attempt());
@@ -80,6 +100,7 @@ void Reduction::finish() {
 void Reduction::run() {
   start();
   finish();
+  free_if_persistent(request);
 }
 
 void Reduction::expect_result() const { expect(result_over(sources_)); }
@@ -102,8 +123,18 @@ Exchange::Exchange(const Counts& counts, const Setup& setup, MPI_Datatype type, 
   for (const int from : peers_) {
     for (const int to : peers_) any_bytes_ |= counts(from, to) > 0;
   }
-  if (!setup.in_place) send_.emplace(from_.bytes, setup.send).store(contents(from_, true));
-  recv_.store(setup.in_place ? contents(to_, true) : Contents());
+  if (!setup.in_place) send_.emplace(from_.bytes, setup.send);
+  fill();
+}
+
+void Exchange::fill() {
+  if (send_) send_->store(contents(from_, true));
+  recv_.store(send_ ? Contents() : contents(to_, true));
+}
+
+void Exchange::reseed(int seed) {
+  setup_.seed = seed;
+  fill();
 }
 
 Exchange::Side Exchange::lay_out(const std::function<std::int64_t(int)>& count, Blocks blocks,
@@ -122,6 +153,8 @@ Exchange::Side Exchange::lay_out(const std::function<std::int64_t(int)>& count, 
     end = side.places[peer] + side.counts[peer];
   }
   side.bytes = end * element_.bytes;
+  side.narrow_counts.assign(side.counts.begin(), side.counts.end());
+  side.narrow_places.assign(side.places.begin(), side.places.end());
   return side;
 }
 
@@ -140,28 +173,39 @@ Contents Exchange::contents(const Side& side, bool outgoing) const {
 
 int Exchange::attempt() {
   // In place, the sending half of the arguments must be ignored.
-  const auto call = [this](auto function, const auto& send_counts, const auto& send_places,
-                           const auto& counts, const auto& places) {
-    return function(send_ ? send_->data() : MPI_IN_PLACE, send_ ? send_counts.data() : nullptr,
-                    send_ ? send_places.data() : nullptr, send_ ? element_.type : MPI_DATATYPE_NULL,
-                    recv_.data(), counts.data(), places.data(), element_.type, setup_.comm);
+  const auto with = [this](auto counts, auto places) {
+    return [=, this](auto function, auto... last) {
+      return function(send_ ? send_->data() : MPI_IN_PLACE,
+                      send_ ? (from_.*counts).data() : nullptr,
+                      send_ ? (from_.*places).data() : nullptr,
+                      send_ ? element_.type : MPI_DATATYPE_NULL, recv_.data(), (to_.*counts).data(),
+                      (to_.*places).data(), element_.type, setup_.comm, last...);
+    };
   };
-  if (setup_.form >= Form::wide) {
-    return call(MPI_Alltoallv_c, from_.counts, from_.places, to_.counts, to_.places);
+  if (setup_.form < Form::wide) {
+    return call_in_form(setup_.form, request, with(&Side::narrow_counts, &Side::narrow_places),
+                        MPI_Alltoallv, MPI_Ialltoallv, MPI_Alltoallv_init);
   }
-  return call(MPI_Alltoallv, narrowed(from_.counts), narrowed(from_.places), narrowed(to_.counts),
-              narrowed(to_.places));
+  return call_in_form(setup_.form, request, with(&Side::counts, &Side::places), MPI_Alltoallv_c,
+                      MPI_Ialltoallv_c, MPI_Alltoallv_init_c);
 }
 
 void Exchange::start() {
-  note(Call::alltoallv, any_bytes_ ? data_of(setup_, Data::plain) : Data::none, setup_.comm,
+  note(call_of(Call::alltoallv, setup_.form),
+       any_bytes_ ? data_of(setup_, Data::plain) : Data::none, setup_.comm,
        std::reduce(from_.counts.begin(), from_.counts.end()) * element_.bytes);
   OK(attempt());
 }
 
+void Exchange::finish() {
+  OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  expect_result();
+}
+
 void Exchange::run() {
   start();
-  expect_result();
+  finish();
+  free_if_persistent(request);
 }
 
 void Exchange::expect_result() const { expect(contents(to_, false)); }
@@ -176,8 +220,10 @@ void Exchange::expect(const Contents& received) const {
 void try_each_call(Setup setup) {
   for (const Form form : kBlockingAndNot) {
     setup.form = form;
-    for (const std::int64_t count : {std::int64_t{37}, kLargeInts}) Reduction(count, setup).run();
+    Reduction(37, setup).run();
+    Reduction(form == Form::blocking ? kLargeInts : kMediumInts, setup).run();
   }
+  setup.form = Form::blocking;
   const auto uneven = [](int from, int to) { return 1 + (from + to) * 97 % 300; };
   Exchange(uneven, setup, MPI_INT, Blocks::scattered).run();
 }

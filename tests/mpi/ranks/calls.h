@@ -1,4 +1,4 @@
-// The three calls with made-up data: each fills its buffers, notes itself and checks every byte.
+// The calls with made-up data: each fills its buffers, notes itself and checks every byte.
 #pragma once
 
 #include <optional>
@@ -8,12 +8,15 @@
 namespace mpitest {
 
 // The wide forms are the ones that end in _c.
-enum class Form { blocking, nonblocking, wide, wide_nonblocking };
+enum class Form { blocking, nonblocking, persistent, wide, wide_nonblocking, wide_persistent };
 inline constexpr std::array kForms{Form::blocking, Form::nonblocking, Form::wide,
                                    Form::wide_nonblocking};
+inline constexpr std::array kAllForms{Form::blocking,         Form::nonblocking,
+                                      Form::persistent,       Form::wide,
+                                      Form::wide_nonblocking, Form::wide_persistent};
 inline constexpr std::array kBlockingAndNot{Form::blocking, Form::nonblocking};
 
-// What the three calls have in common.
+// What the calls have in common.
 struct Setup {
   Form form = Form::blocking;
   bool in_place = false;
@@ -38,12 +41,16 @@ class Reduction {
 
   void* send() const { return send_ ? send_->data() : MPI_IN_PLACE; }
   void* recv() const { return recv_.data(); }
-  // Makes the call without noting it, and returns the MPI's code.
+  // Makes the call without noting it, and returns the MPI's code. A persistent one is made at first
+  // use, and started each time.
   int attempt();
+  // Changes the inputs, for another start.
+  void reseed(int seed);
   // A blocking form also ends here.
   void start();
   // Waits for `request`, unless something else has, and checks the result.
   void finish();
+  // Also frees a persistent request.
   void run();
   void expect_result() const;
   void expect_untouched() const;
@@ -51,6 +58,7 @@ class Reduction {
   MPI_Request request = MPI_REQUEST_NULL;
 
  private:
+  void fill();
   Contents result_over(std::span<const int> ranks) const;
   Contents input() const;
   void expect(const Contents& received) const;
@@ -79,18 +87,25 @@ class Exchange {
   explicit Exchange(const Counts& counts, const Setup& setup = {}, MPI_Datatype type = MPI_INT,
                     Blocks blocks = Blocks::packed);
 
-  // Makes the call without noting it, and returns the MPI's code.
+  // As for a Reduction.
   int attempt();
+  void reseed(int seed);
   void start();
+  void finish();
   void run();
   void expect_result() const;
   void expect_untouched() const;
 
+  MPI_Request request = MPI_REQUEST_NULL;
+
  private:
+  void fill();
   struct Side {
     std::vector<MPI_Count> counts;
     std::vector<MPI_Aint> places;
     std::int64_t bytes = 0;
+    std::vector<int> narrow_counts;
+    std::vector<int> narrow_places;
   };
 
   Side lay_out(const std::function<std::int64_t(int peer)>& count, Blocks blocks, int salt) const;
@@ -107,10 +122,11 @@ class Exchange {
   Buffer recv_;
 };
 
-// A small and a large call of each kind.
+// Reductions for each of the sizes that auto tells apart, and an exchange.
 void try_each_call(Setup setup = {});
 
 // Large enough for every route's way with large messages.
-constexpr std::int64_t kLargeInts = kMiB / sizeof(int) + 3;
+constexpr std::int64_t kLargeInts = 4 * kMiB / sizeof(int) + 3;
+constexpr std::int64_t kMediumInts = 40'003;
 
 }  // namespace mpitest

@@ -113,9 +113,7 @@ void expect_refusal(AnyCall& call, ErrorLog& errors) {
 template <class AnyCall>
 int outcome_of(AnyCall& call) {
   int code = call.attempt();
-  if constexpr (std::is_same_v<AnyCall, Reduction>) {
-    if (code == MPI_SUCCESS) code = MPI_Wait(&call.request, MPI_STATUS_IGNORE);
-  }
+  if (code == MPI_SUCCESS) code = MPI_Wait(&call.request, MPI_STATUS_IGNORE);
   return class_of(code);
 }
 
@@ -125,9 +123,9 @@ void fail_once_on_rank_1() {
 }
 
 template <class AnyCall>
-void meet_a_fault(AnyCall call) {
+void meet_a_fault(AnyCall call, MPI_Comm comm = MPI_COMM_WORLD) {
   {
-    ErrorLog errors({MPI_COMM_WORLD});
+    ErrorLog errors({comm});
     fail_once_on_rank_1();
     CHECK_EQUAL(outcome_of(call), MPI_ERR_OTHER);
     errors.expect(1, MPI_ERR_OTHER);
@@ -167,6 +165,13 @@ SCENARIO(invalid_reductions) {
   // In a blocking reduction MPICH 4.0 crashes on it, so there is no answer to compare with.
   compare_with_the_mpi(reduction_caller(Form::nonblocking),
                        {"a negative count", [](Arguments& a) { a.send_count = -1; }}, 4, comm);
+  {
+    ErrorLog errors({comm});
+    const Array<int> values(4);
+    CHECK_EQUAL(class_of(MPI_Allreduce(MPI_IN_PLACE, values.data(), -1, MPI_INT, MPI_SUM, comm)),
+                MPI_ERR_COUNT);
+    errors.expect(1, MPI_ERR_COUNT);
+  }
   // Large enough to be cut into segments.
   compare_with_the_mpi(reduction_caller(Form::blocking),
                        unsuited("the bits of many floats", MPI_BAND, MPI_FLOAT), 600'000, comm);
@@ -249,12 +254,12 @@ SCENARIO(strict_nonblocking) {
   for (const Completer completer : all_completers()) {
     Reduction served(100, setup);
     Reduction shorts(100, setup, MPI_SHORT);
-    const Array<int> pairs(2, {world_rank() + 1});
+    const Array<long double> wide(1, {1.5L});
     for (const bool votes : {true, false}) {
       std::array requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL};
       OK(MPI_Ibarrier(comm, requests.data()));
       OK(votes ? shorts.attempt()
-               : MPI_Iallreduce(MPI_IN_PLACE, pairs.data(), 1, MPI_2INT, MPI_MAXLOC, comm,
+               : MPI_Iallreduce(MPI_IN_PLACE, wide.data(), 1, MPI_LONG_DOUBLE, MPI_SUM, comm,
                                 &shorts.request));
       served.start();
       requests[1] = shorts.request;
@@ -268,7 +273,7 @@ SCENARIO(strict_nonblocking) {
       served.expect_result();
     }
     shorts.expect_untouched();
-    pairs.expect({world_rank() + 1});
+    CHECK_EQUAL(wide.load()[0], 1.5L);
   }
 }
 
@@ -286,6 +291,13 @@ SCENARIO(fault_in_a_nonblocking_reduction) {
 SCENARIO(fault_in_an_exchange) {
   Exchange(even(5000)).run();
   meet_a_fault(Exchange(even(5000)));
+}
+
+// World rank 1 comes first, and so leads the ranks on a shared GPU.
+SCENARIO(fault_in_the_leader) {
+  const Comm comm = world_part(0, world_rank() == 1 ? 0 : 1);
+  Reduction(kLargeInts, {.comm = comm}).run();
+  meet_a_fault(Reduction(kLargeInts, {.comm = comm}), comm);
 }
 
 SCENARIO(fatal_fault) {

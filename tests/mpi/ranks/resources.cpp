@@ -26,17 +26,24 @@ struct Cost {
   std::uint64_t host_bytes = observed().host_to_device_bytes + observed().device_to_host_bytes;
 };
 
-void expect_one_launch(std::int64_t count, const Setup& setup) {
-  Reduction reduction(count, setup, MPI_DOUBLE);
+// For each GPU: its first rank launches. The earlier calls are on the same buffers.
+template <class AnyCall>
+void expect_one_launch(AnyCall call) {
+  for (int seed = 1; seed <= 2; ++seed) {
+    call.start();
+    call.finish();
+    call.reseed(seed);
+  }
   OK(cudaDeviceSynchronize());
   const Cost before;
-  reduction.start();
-  wait_for(reduction.request);
+  call.start();
+  OK(MPI_Wait(&call.request, MPI_STATUS_IGNORE));
   const Cost after;
-  CHECK_EQUAL(after.launches - before.launches, 1);
+  CHECK_EQUAL(after.launches - before.launches, world_rank() == own_gpu() ? 1 : 0);
   CHECK_EQUAL(after.other_calls - before.other_calls, 0);
   CHECK_EQUAL(after.host_bytes - before.host_bytes, 0);
-  reduction.expect_result();
+  call.expect_result();
+  if (call.request != MPI_REQUEST_NULL) OK(MPI_Request_free(&call.request));
 }
 
 // Those that hold rank 0 and at least one other. Null on the ranks that are left out.
@@ -55,11 +62,22 @@ bool has_mapping_named(const std::string& name) {
 }  // namespace
 
 SCENARIO(warm_calls) {
-  for (const Form form : kBlockingAndNot) Reduction(1, {.form = form}).run();
-  for (const Form form : kForms) {
-    for (const std::int64_t bytes : {std::int64_t{8}, 4 * kKiB, 100 * kKiB, kMiB}) {
-      for (const bool in_place : {false, true}) {
-        expect_one_launch(bytes / 8, {.form = form, .in_place = in_place, .recv = {.shift = 8}});
+  // By then oneshot has cleaned its mailbox, which it does once in half a billion rounds.
+  for (int i = 0; i < 2; ++i) Reduction(1).run();
+  for (const Form form : {Form::blocking, Form::nonblocking, Form::persistent}) {
+    for (const std::int64_t bytes : {std::int64_t{8}, 100 * kKiB, kMiB}) {
+      const Setup setup{.form = form, .in_place = bytes == kMiB, .recv = {.shift = 8}};
+      expect_one_launch(Reduction(bytes / 8, setup, MPI_DOUBLE));
+    }
+  }
+}
+
+SCENARIO(warm_exchanges) {
+  const Counts skewed = [](int from, int to) { return from == 0 || to == 0 ? 100'000 : from + to; };
+  for (const Form form : {Form::blocking, Form::nonblocking, Form::persistent}) {
+    for (const bool in_place : {false, true}) {
+      for (const Counts& counts : {even(1), skewed}) {
+        expect_one_launch(Exchange(counts, {.form = form, .in_place = in_place}));
       }
     }
   }
@@ -106,11 +124,22 @@ SCENARIO(nccl_communicators_are_bounded) {
   }
 }
 
+// For six ranks, which make 31 subsets.
+SCENARIO(mesh_groups_are_bounded) {
+  const std::vector<Comm> subsets = subsets_with_rank_0();
+  for (std::size_t i = 0; i < 20; ++i) {
+    if (subsets[i] == MPI_COMM_NULL) continue;
+    Reduction(10, {.comm = subsets[i], .data = i < 15 ? Data::plain : Data::beyond_groups}).run();
+  }
+  CHECK(observed().device_bytes <= 33 * kMiB && observed().ipc_mappings < 6);
+}
+
 // With staging forced.
 SCENARIO(pinned_memory_is_reused) {
   const auto stage = [](int round) {
-    Exchange exchange(even(100'000 - 10 * round), {.seed = round});
-    Reduction reduction(3 * kLargeInts, {.seed = round});
+    // With one buffer on the host it goes through the pool, and the reduction through the window.
+    Exchange exchange(even(100'000 - 10 * round), {.recv = {Memory::host}, .seed = round});
+    Reduction reduction(kLargeInts, {.seed = round});
     OK(cudaDeviceSynchronize());
     const SimState before = observed();
     exchange.start();

@@ -51,28 +51,38 @@ void extremes_with_nan(MPI_Datatype type) {
 }
 
 // The bytes between a pair's two parts, and after them, belong to the application.
-template <class Value>
+template <class Value, class Index = int>
 void locate_extremes(MPI_Datatype type) {
   struct Pair {
     Value value;
-    int index;
+    Index index;
   };
-  const auto pairs = [](Value value, int index, unsigned char padding) {
-    Bytes bytes(sizeof(Pair), padding);
-    std::memcpy(bytes.data(), &value, sizeof value);
-    std::memcpy(&bytes[offsetof(Pair, index)], &index, sizeof index);
-    return Contents{{0, 5 * sizeof(Pair), bytes}};
-  };
-  Buffer send(5 * sizeof(Pair), {});
-  Buffer recv(5 * sizeof(Pair), {});
-  const Contents own = pairs(world_rank() == 0 ? 7 : 9, world_rank(), 0xFF);
-  send.store(own);
-  recv.store({});
-  allreduce(Data::irregular, send.data(), recv.data(), 5, type, MPI_MAXLOC);
-  recv.expect(pairs(9, 1, kBlank), "the greatest");
-  send.expect(own, "the send buffer");
-  wait_for(iallreduce(Data::irregular, MPI_IN_PLACE, send.data(), 5, type, MPI_MINLOC));
-  send.expect(pairs(7, 0, 0xFF), "the least");
+  for (const int count : {5, 9001}) {
+    const auto bytes = static_cast<std::int64_t>(count * sizeof(Pair));
+    // Every other element has its extremes at other ranks.
+    const auto pairs = [&](std::array<Pair, 2> both, unsigned char padding) {
+      Bytes period(sizeof both, padding);
+      for (std::size_t i = 0; i < both.size(); ++i) {
+        std::memcpy(&period[i * sizeof(Pair)], &both[i].value, sizeof(Value));
+        std::memcpy(&period[i * sizeof(Pair) + offsetof(Pair, index)], &both[i].index,
+                    sizeof(Index));
+      }
+      return Contents{{0, bytes, period}};
+    };
+    const auto rank = static_cast<Index>(world_rank());
+    const auto last = static_cast<Index>(world_size() - 1);
+    Buffer send(bytes, {.shift = alignof(Pair)});
+    Buffer recv(bytes, {});
+    const Contents own =
+        pairs({{{Value(rank == 0 ? 7 : 9), rank}, {Value(-world_rank()), rank}}}, 0xFF);
+    send.store(own);
+    recv.store({});
+    allreduce(Data::beyond_nccl, send.data(), recv.data(), count, type, MPI_MAXLOC);
+    recv.expect(pairs({{{9, 1}, {Value(-0), 0}}}, kBlank), "the greatest");
+    send.expect(own, "the send buffer");
+    wait_for(iallreduce(Data::beyond_nccl, MPI_IN_PLACE, send.data(), count, type, MPI_MINLOC));
+    send.expect(pairs({{{7, 0}, {Value(1 - world_size()), last}}}, 0xFF), "the least");
+  }
 }
 
 // Writes the digits of one number in front of those of another, so the order shows.
@@ -147,6 +157,9 @@ SCENARIO(locations) {
   locate_extremes<float>(MPI_FLOAT_INT);
   locate_extremes<long>(MPI_LONG_INT);
   locate_extremes<int>(MPI_2INT);
+  locate_extremes<MPI_Fint>(MPI_2INTEGER);
+  locate_extremes<float, float>(MPI_2REAL);
+  locate_extremes<double, double>(MPI_2DOUBLE_PRECISION);
 }
 
 SCENARIO(long_doubles) {

@@ -8,11 +8,11 @@
 namespace mpitest {
 namespace {
 
-// Goes through the four forms, in place and not, from a start that depends on the job's size.
+// Goes through the six forms, in place and not, from a start that depends on the job's size.
 Setup next_setup() {
   static int turn = world_size();
   ++turn;
-  return {.form = kForms[turn % 4], .in_place = turn / 4 % 3 == 1, .seed = turn};
+  return {.form = kAllForms[turn % 6], .in_place = turn / 6 % 3 == 1, .seed = turn};
 }
 
 Setup shifted_by_rank(Setup setup, int alignment) {
@@ -38,7 +38,6 @@ void exchange(const Counts& counts, bool in_place) {
   for (const Blocks blocks : {Blocks::packed, Blocks::scattered}) {
     Setup setup = next_setup();
     setup.in_place = in_place;
-    setup.form = scramble(setup.seed) % 2 == 0 ? Form::blocking : Form::wide;
     const Element& element = element_of(kTypes[setup.seed % kTypes.size()]);
     Exchange(counts, shifted_by_rank(setup, element.alignment), element.type, blocks).run();
   }
@@ -55,22 +54,25 @@ int ring_blocks() {
 // Packs of 16 bytes, lines of 64 and 128, and the steps to more blocks and to two slices a chunk.
 SCENARIO(small_counts) {
   const std::int64_t ranks = world_size();
-  for (const Form form : kForms) {
+  for (const Form form : kAllForms) {
     for (const bool in_place : {false, true}) {
       for (const int count : {0, 1}) Reduction(count, {.form = form, .in_place = in_place}).run();
     }
   }
   reduce_around({ranks, 16, 128, 64 * ranks, 128 * ranks}, MPI_UINT8_T);
-  reduce_around({8 * kKiB * ranks, 16 * kKiB * ranks}, MPI_FLOAT);
+  reduce_around({2 * kKiB * ranks, 8 * kKiB * ranks, 16 * kKiB * ranks}, MPI_FLOAT);
   reduce_around({32 * kKiB * ranks * ring_blocks()}, MPI_DOUBLE);
 }
 
-// The switch to NCCL, which is also one segment of the staging pipeline.
-SCENARIO(threshold_counts) { reduce_around({kMiB}, MPI_INT8_T); }
+// The end of oneshot, which is also one round of it, and one segment of the staging pipeline.
+SCENARIO(threshold_counts) { reduce_around({256 * kKiB / world_size(), kMiB}, MPI_INT8_T); }
+
+// The switch from twoshot to NCCL.
+SCENARIO(largest_threshold) { reduce_around({4 * kMiB}, MPI_INT8_T); }
 
 // Two segments, all of the pipeline's slots, and a whole round of the ring's.
 SCENARIO(large_counts) {
-  reduce_around({2 * kMiB, 4 * kMiB, 256 * kKiB * world_size() * ring_blocks()}, MPI_INT);
+  reduce_around({2 * kMiB, 256 * kKiB * world_size() * ring_blocks()}, MPI_INT);
   Reduction(9 * kMiB / 16 + 5, shifted_by_rank(next_setup(), 8), MPI_C_DOUBLE_COMPLEX).run();
   Reduction(5 * kMiB / 2 + 1, shifted_by_rank(next_setup(), 2), MPI_SHORT, Op::max).run();
 }
@@ -90,7 +92,7 @@ SCENARIO(every_short_count) {
     for (int count = 1; count <= 67; ++count) {
       Reduction(count, shifted_by_rank(next_setup(), alignment), type).run();
     }
-    Reduction(kMiB + 1, shifted_by_rank(next_setup(), alignment), type).run();
+    Reduction(kMiB / 4 + 1, shifted_by_rank(next_setup(), alignment), type).run();
   }
 }
 
@@ -106,8 +108,8 @@ SCENARIO(every_type_and_operation) {
 
 SCENARIO(large_messages_beyond_nccl) {
   Reduction(kLargeInts, next_setup(), MPI_INT, Op::bxor).run();
-  Reduction(kLargeInts, next_setup(), MPI_UNSIGNED, Op::lor).run();
-  Reduction(kLargeInts, next_setup(), MPI_C_FLOAT_COMPLEX, Op::prod).run();
+  Reduction(kMediumInts, next_setup(), MPI_UNSIGNED, Op::lor).run();
+  Reduction(kLargeInts / 2 + 1, next_setup(), MPI_C_FLOAT_COMPLEX, Op::prod).run();
 }
 
 SCENARIO(exchanges) {

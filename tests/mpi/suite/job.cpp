@@ -42,7 +42,8 @@ void skip_without(const char* tool) {
 struct Launch::Plan {
   explicit Plan(const Job& job) {
     skip_if_impossible(job);
-    circumstances = {job.forced, job.forced, gpus_of(job) * job.nodes < job.ranks, job.unavailable};
+    circumstances = {job.forced, job.forced, gpus_of(job) * job.nodes < job.ranks,
+                     gpus_of(job) * job.nodes == 1, job.unavailable};
     if (job.forced != automatic) variables.push_back(text("PMPIACCEL_ROUTE=", name_of(job.forced)));
     if (on_hardware() || job.needs == Needs::no_cuda) {
       use_mpiexec(job);
@@ -74,19 +75,14 @@ struct Launch::Plan {
       script =
           text("export LD_PRELOAD=\"${LD_PRELOAD:+$LD_PRELOAD:}", built("libpmpiaccel.so"), "\"\n");
     }
-    if (job.needs != Needs::no_cuda && gpus < gpus_of(job)) share_one_gpu(job);
+    if (job.needs != Needs::no_cuda && gpus < gpus_of(job)) share_one_gpu();
   }
 
   // NCCL takes ranks with different host ids for different machines, so it lets them share.
-  void share_one_gpu(const Job& job) {
+  void share_one_gpu() {
     script += "export NCCL_HOSTID=rank-$PMI_RANK\n";
-    circumstances.gpu_shared = true;
+    circumstances.gpu_shared = circumstances.one_gpu = true;
     rerouted = true;
-    if (job.forced == staged) return;
-    circumstances.forced_allreduce = job.forced == nccl ? nccl : ring;
-    circumstances.forced_alltoallv = nccl;
-    variables.push_back(
-        text("PMPIACCEL_ROUTE=alltoallv=nccl,allreduce=", name_of(circumstances.forced_allreduce)));
   }
 
   Words variables{text("PMPIACCEL_REPORT=", kReportFile)};
@@ -130,9 +126,9 @@ void Launch::expect_routes(const Routes& routes, const Circumstances& circumstan
   const Report rows = report();
   std::string wrong = disagreements(rows, tally, circumstances);
 
-  // A shared GPU moves calls between the two GPU routes, but must leave some of them there.
+  // A shared GPU moves calls between the GPU routes, but must leave some of them there.
   const Routes taken = routes_in(rows);
-  const auto on_gpu = [](const Routes& some) { return some.contains(ring) || some.contains(nccl); };
+  const auto on_gpu = [](const Routes& some) { return some.size() > some.count(staged); };
   if (rerouted_ ? on_gpu(taken) != on_gpu(routes) : taken != routes) {
     wrong += text("the routes are", names_of(taken), " and not", names_of(routes), '\n');
   }

@@ -11,7 +11,7 @@ namespace mpitest {
 using enum Route;
 
 enum class Needs {
-  any_gpu,        // on a machine with one, the ranks share it and the GPU routes are forced
+  any_gpu,        // on a machine with one, the ranks share it
   separate_gpus,  // as many as the job says
   simulator,
   no_cuda,  // only mpiexec and the library
@@ -72,17 +72,31 @@ void check(const Job& job, const Routes& routes);
 #define JOB_TEST(suite, name, routes, ...) \
   Test(suite, name) { check({__VA_ARGS__}, Routes routes); }
 
+#define ON_ROUTE(route, suite, name, ...) \
+  Test(suite, name##_on_##route) { check_forced({__VA_ARGS__}, route); }
+
 // A test for each route that can be forced on an allreduce.
-#define ON_EACH_ROUTE(suite, name, ...)                              \
-  Test(suite, name##_on_ring) { check_forced({__VA_ARGS__}, ring); } \
-  Test(suite, name##_on_nccl) { check_forced({__VA_ARGS__}, nccl); } \
-  Test(suite, name##_on_staged) { check_forced({__VA_ARGS__}, staged); }
+#define ON_EACH_ROUTE(...)       \
+  ON_ROUTE(ring, __VA_ARGS__)    \
+  ON_ROUTE(oneshot, __VA_ARGS__) \
+  ON_ROUTE(twoshot, __VA_ARGS__) \
+  ON_ROUTE(shared, __VA_ARGS__)  \
+  ON_ROUTE(nccl, __VA_ARGS__)    \
+  ON_ROUTE(staged, __VA_ARGS__)
+
+// And on an Alltoallv.
+#define ON_EACH_EXCHANGE_ROUTE(...) \
+  ON_ROUTE(direct, __VA_ARGS__)     \
+  ON_ROUTE(shared, __VA_ARGS__)     \
+  ON_ROUTE(nccl, __VA_ARGS__)       \
+  ON_ROUTE(staged, __VA_ARGS__)
 
 namespace mpitest {
 
 // For a job all of whose device calls that route can serve.
 inline void check_forced(Job job, Route route) {
   job.forced = route;
+  if (route == shared) job.gpus = 1;
   check(job, {route});
 }
 

@@ -43,7 +43,8 @@ JOB_TEST(loading, counts_calls_without_cuda, ({}), .needs = Needs::no_cuda, .pro
 JOB_TEST(loading, is_silent_with_a_driver_and_no_gpu, ({}), .needs = Needs::simulator,
          .script = "export SIM_GPUS=0", .program = "host-only")
 JOB_TEST(loading, is_silent_with_a_driver_on_one_rank, ({}), .needs = Needs::simulator,
-         .script = "[ $PMI_RANK = 0 ] || unset LD_LIBRARY_PATH", .program = "host-only")
+         .script = "[ $PMI_RANK = 0 ] || export LD_LIBRARY_PATH=${LD_LIBRARY_PATH#*/sim}",
+         .program = "host-only")
 
 Test(loading, exports_only_mpi_names) {
   skip_without("nm");
@@ -75,30 +76,30 @@ Test(loading, behind_a_tool_that_takes_init) {
                        .script = text("export LD_PRELOAD=\"${LD_PRELOAD%", library, "*}", tool, ':',
                                       library, "${LD_PRELOAD#*", library, "}\"")});
   launch.expect_success();
-  launch.expect_routes({ring, nccl});
+  launch.expect_routes({MESH, nccl});
   cr_expect(launch.has_file("tool-saw-init") && launch.has_file("tool-saw-finalize"));
 }
 
-JOB_TEST(loading, old_nccl_is_not_used, ({ring, staged}), .scenarios = {"each_call"},
+JOB_TEST(loading, old_nccl_is_not_used, ({MESH, ring}), .scenarios = {"each_call"},
          .needs = Needs::simulator, .script = old_nccl_first(), .unavailable = {nccl})
-JOB_TEST(loading, application_brings_a_newer_nccl, ({ring, nccl}),
+JOB_TEST(loading, application_brings_a_newer_nccl, ({MESH, nccl}),
          .scenarios = {"brings_its_own_nccl=" + built("sim/libnccl.so.2")},
          .needs = Needs::simulator, .script = old_nccl_first())
 
-JOB_TEST(cuda_state, gpu_chosen_by_variable_after_init, ({ring, nccl}),
+JOB_TEST(cuda_state, gpu_chosen_by_variable_after_init, ({MESH, nccl}),
          .scenarios = {"gpu_chosen_by_variable_after_init"}, .needs = Needs::simulator)
-JOB_TEST(cuda_state, gpus_swapped, ({ring, nccl}), .scenarios = {"gpus_swapped"},
+JOB_TEST(cuda_state, gpus_swapped, ({MESH, nccl}), .scenarios = {"gpus_swapped"},
          .needs = Needs::separate_gpus)
-JOB_TEST(cuda_state, allocated_before_init, ({ring}), .scenarios = {"allocated_before_init"})
-JOB_TEST(cuda_state, context_of_its_own, ({ring, staged}), .scenarios = {"context_of_its_own"},
+JOB_TEST(cuda_state, allocated_before_init, ({oneshot}), .scenarios = {"allocated_before_init"})
+JOB_TEST(cuda_state, context_of_its_own, ({MESH, ring}), .scenarios = {"context_of_its_own"},
          .unavailable = {nccl})
-JOB_TEST(cuda_state, last_error_is_kept, ({ring, nccl}), .scenarios = {"last_error_is_kept"})
-JOB_TEST(cuda_state, forks, ({ring, nccl}), .scenarios = {"forks"})
+JOB_TEST(cuda_state, last_error_is_kept, ({MESH, nccl}), .scenarios = {"last_error_is_kept"})
+JOB_TEST(cuda_state, forks, ({MESH, nccl}), .scenarios = {"forks"})
 
-JOB_TEST(ending, reset_then_finalize, ({ring, nccl}), .scenarios = {"reset_then_finalize"})
-JOB_TEST(ending, reset_then_go_on, ({ring, nccl, staged}), .scenarios = {"reset_then_go_on"})
-JOB_TEST(ending, finalize_at_exit, ({ring, nccl}), .scenarios = {"finalize_at_exit"})
-JOB_TEST(ending, calls_during_finalize, ({ring, nccl}), .scenarios = {"calls_during_finalize"})
+JOB_TEST(ending, reset_then_finalize, ({MESH, nccl}), .scenarios = {"reset_then_finalize"})
+JOB_TEST(ending, reset_then_go_on, ({MESH, nccl, staged}), .scenarios = {"reset_then_go_on"})
+JOB_TEST(ending, finalize_at_exit, ({MESH, nccl}), .scenarios = {"finalize_at_exit"})
+JOB_TEST(ending, calls_during_finalize, ({MESH, nccl}), .scenarios = {"calls_during_finalize"})
 
 // The launcher kills the other ranks when one leaves, so its status is a race. Each rank's shell
 // keeps that rank's own, and stays until both are known.
@@ -115,7 +116,7 @@ Test(ending, exit_without_finalize) {
     cr_expect(launch->file("status-0") == "0\n" && launch->file("status-1") == "0\n", "%s",
               launch->story());
   }
-  cr_expect_gt(lines_with(loaded.err, {"took ring"}), 0, "%s", loaded.story());
+  cr_expect_gt(lines_with(loaded.err, {"took oneshot"}), 0, "%s", loaded.story());
   cr_expect_eq(lines_with(loaded.err, {"took staged"}), 0, "%s", loaded.story());
 }
 

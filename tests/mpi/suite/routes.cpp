@@ -10,29 +10,43 @@ namespace {
 
 using enum Route;
 
-constexpr std::array kRoutes{pmpi, staged, ring, nccl};
+constexpr std::array kRoutes{pmpi, staged, ring, nccl, MESH, shared};
+
+bool serves(Route route, const Made& made, const Circumstances& circumstances) {
+  const bool exchange = made.call >= Call::alltoallv;
+  if (circumstances.unavailable.contains(route)) return false;
+  if (route == shared) return circumstances.one_gpu || made.ranks == 1;
+  if (route == nccl) return made.data == Data::plain;
+  if (route == ring) return !exchange && made.data != Data::in_rank_order;
+  if (route == oneshot || route == twoshot) return !exchange;
+  return route == staged || (route == direct && exchange);
+}
 
 Route gpu_route(const Made& made, const Circumstances& circumstances) {
-  const bool exchange = made.call == Call::alltoallv;
-  const auto serves = [&](Route route) {
-    return !circumstances.unavailable.contains(route) &&
-           (route == staged || (route == ring && !exchange) ||
-            (route == nccl && made.data == Data::plain));
-  };
-  const Route forced = exchange ? circumstances.forced_alltoallv : circumstances.forced_allreduce;
-  if (serves(forced)) return forced;
-  if (circumstances.gpu_shared) return staged;
-  const bool ring_first = made.bytes < kMiB || made.ranks == 1;
-  for (const Route route : {ring_first ? ring : nccl, ring_first ? nccl : ring}) {
-    if (serves(route)) return route;
+  const Route forced = made.call >= Call::alltoallv ? circumstances.forced_alltoallv
+                                                    : circumstances.forced_allreduce;
+  const bool apart = !circumstances.gpu_shared;
+  const std::pair<Route, bool> preferences[] = {
+      {forced, true},
+      {shared, true},
+      {oneshot, apart && made.bytes <= 256 * kKiB / made.ranks},
+      {twoshot, apart && made.bytes <= 4 * kMiB},
+      {direct, apart},
+      {ring, apart && made.bytes <= kMiB},
+      {nccl, apart},
+      {ring, apart},
+      {twoshot, apart}};
+  for (const auto& [route, wanted] : preferences) {
+    if (wanted && serves(route, made, circumstances)) return route;
   }
   return staged;
 }
 
 Routes allowed_routes(const Made& made, const Circumstances& circumstances) {
   if (made.data == Data::none || made.data == Data::host) return {pmpi};
+  if (made.data == Data::beyond_groups) return {ring};
   if (made.data == Data::host_racing) return {pmpi, staged};
-  if (made.data == Data::plain || made.data == Data::beyond_nccl) {
+  if (made.data >= Data::plain && made.data <= Data::in_rank_order) {
     return {gpu_route(made, circumstances)};
   }
   return {staged};
@@ -62,7 +76,8 @@ std::ostream& operator<<(std::ostream& out, const Amount& amount) {
 }  // namespace
 
 const char* name_of(Route route) {
-  constexpr std::array kNames{"auto", "pmpi", "staged", "ring", "nccl"};
+  constexpr std::array kNames{"auto",    "pmpi",    "staged", "ring",  "nccl",
+                              "oneshot", "twoshot", "direct", "shared"};
   return kNames[static_cast<int>(route)];
 }
 

@@ -9,8 +9,11 @@
 
 namespace mpitest {
 
-enum class Route { automatic, pmpi, staged, ring, nccl };
+enum class Route { automatic, pmpi, staged, ring, nccl, oneshot, twoshot, direct, shared };
 using Routes = std::set<Route>;
+
+// The routes in which every rank maps every other's memory.
+#define MESH oneshot, twoshot, direct
 
 const char* name_of(Route route);
 std::string names_of(const Routes& routes);
@@ -33,6 +36,7 @@ struct Circumstances {
   Route forced_allreduce = Route::automatic;
   Route forced_alltoallv = Route::automatic;
   bool gpu_shared = false;
+  bool one_gpu = false;
   Routes unavailable{};
 };
 

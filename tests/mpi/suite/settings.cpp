@@ -42,7 +42,7 @@ std::string log_at(const std::string& level) {
                        .variables = {"PMPIACCEL_LOG=" + level, "PMPIACCEL_TYPO=1"},
                        .may_log = true});
   launch.expect_success();
-  launch.expect_routes({ring, nccl});
+  launch.expect_routes({MESH, nccl});
   return launch.err;
 }
 
@@ -50,16 +50,16 @@ std::string log_at(const std::string& level) {
 
 Test(settings, routes_in_any_case_and_spacing) {
   expect_forced("  NCCL ", nccl, nccl, {nccl});
-  expect_forced("Auto", automatic, automatic, {ring, nccl});
-  expect_forced("", automatic, automatic, {ring, nccl});
-  expect_forced(" ", automatic, automatic, {ring, nccl});
-  expect_forced("pmpi", pmpi, pmpi, {ring, nccl});
+  expect_forced("Auto", automatic, automatic, {MESH, nccl});
+  expect_forced("", automatic, automatic, {MESH, nccl});
+  expect_forced(" ", automatic, automatic, {MESH, nccl});
+  expect_forced("pmpi", pmpi, pmpi, {MESH, nccl});
 }
 
 Test(settings, a_route_for_each_call) {
   expect_forced("allreduce=ring,alltoallv=staged", ring, staged, {ring, staged});
   expect_forced(" AllToAllV = nccl , Allreduce = STAGED ", staged, nccl, {nccl, staged});
-  expect_forced("alltoallv=staged", automatic, staged, {ring, nccl, staged});
+  expect_forced("alltoallv=staged", automatic, staged, {oneshot, twoshot, nccl, staged});
 }
 
 Test(settings, a_bad_value_stops_the_job_with_one_message) {
@@ -71,6 +71,7 @@ Test(settings, a_bad_value_stops_the_job_with_one_message) {
               {"PMPIACCEL_ORDER", "default-stream", "device", "none"});
   expect_stop(host_job({"PMPIACCEL_LOG=verbose"}),
               {"PMPIACCEL_LOG", "verbose", "error", "warn", "info", "debug"});
+  expect_stop(host_job({"PMPIACCEL_SCRATCH=16"}), {"PMPIACCEL_SCRATCH", "16", "2M"});
   expect_stop(host_job({"PMPIACCEL_ENABLE=2"}), {"PMPIACCEL_ENABLE", "2", "0", "1"});
   expect_stop(host_job({"PMPIACCEL_STRICT=maybe", "PMPIACCEL_LOG=error"}),
               {"PMPIACCEL_STRICT", "maybe"});
@@ -98,6 +99,7 @@ Test(settings, ranks_that_disagree_stop) {
   for (const auto& [name, value] : {std::pair{"PMPIACCEL_ROUTE", "ring"},
                                     {"PMPIACCEL_ENABLE", "0"},
                                     {"PMPIACCEL_STRICT", "1"},
+                                    {"PMPIACCEL_REPRODUCIBLE", "1"},
                                     {"PMPIACCEL_REPORT", ""}}) {
     expect_stop(host_job({}, text("[ $PMI_RANK != 1 ] || export ", name, '=', value)),
                 {"same", name});
@@ -109,7 +111,7 @@ Test(settings, ranks_may_differ_in_spelling_order_and_log) {
   job.script =
       "[ $PMI_RANK = 0 ] || export PMPIACCEL_ROUTE=AUTO PMPIACCEL_ENABLE=on "
       "PMPIACCEL_ORDER=device PMPIACCEL_LOG=error";
-  check(job, {ring, nccl});
+  check(job, {MESH, nccl});
 }
 
 Test(settings, disabled_passes_everything_through) {
@@ -142,8 +144,8 @@ Test(settings, strict_refuses_what_would_fall_back) {
                launch.story());
 }
 
-JOB_TEST(settings, strict_without_a_route_refuses_nothing, ({ring, nccl, staged}),
-         .scenarios = {"each_call", "locations"}, .needs = Needs::separate_gpus,
+JOB_TEST(settings, strict_without_a_route_refuses_nothing, ({MESH, nccl, staged}),
+         .scenarios = {"each_call", "long_doubles"}, .needs = Needs::separate_gpus,
          .variables = {"PMPIACCEL_STRICT=1"})
 
 Test(settings, strict_is_fatal_by_default) {
@@ -162,7 +164,7 @@ Test(settings, each_log_level_adds_lines) {
   cr_expect_eq(lines_of(log_at("")).size(), 1);
   const std::string info = log_at("Info");
   cr_expect_eq(lines_with(info, {" took "}), 10, "%s", info.c_str());
-  cr_expect_eq(lines_with(info, {"pmpiaccel[1] info", "MPI_Allreduce", "took ring"}), 1, "%s",
+  cr_expect_eq(lines_with(info, {"pmpiaccel[1] info", "MPI_Allreduce", "took oneshot"}), 1, "%s",
                info.c_str());
   cr_expect_eq(lines_with(info, {"debug"}), 0, "%s", info.c_str());
   cr_expect_eq(lines_with(log_at("DEBUG"), {" took "}), 20);
@@ -172,7 +174,7 @@ Test(settings, report_as_a_table) {
   const Launch as_json(each_call_with({}));
   const Launch as_table(each_call_with({"PMPIACCEL_REPORT= StdErr "}));
   cr_assert_eq(as_table.status, 0, "%s", as_table.story());
-  as_json.expect_routes({ring, nccl});
+  as_json.expect_routes({MESH, nccl});
   const Report rows = as_json.report();
   cr_expect_eq(lines_of(as_table.err).size(), rows.size() + 2, "%s", as_table.story());
   for (const Row& row : rows) {
@@ -185,7 +187,7 @@ Test(settings, report_as_a_table) {
 Test(settings, report_keeps_its_path_as_typed) {
   const Launch launch(host_job({"PMPIACCEL_REPORT=My Report.JSON"}));
   launch.expect_success();
-  cr_expect_eq(parse_report(launch.file("My Report.JSON"), 3).size(), kCallNames.size());
+  cr_expect_eq(parse_report(launch.file("My Report.JSON"), 3).size(), kMainCallNames.size());
 }
 
 Test(settings, report_that_cannot_be_written) {

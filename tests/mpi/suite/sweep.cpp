@@ -1,37 +1,72 @@
-// Each route over 1 to 8 ranks, and messages too large for an int.
+// Each route over 1 to 12 ranks, and messages too large for an int.
 #include "suite/job.h"
 
 namespace mpitest {
 namespace {
 
-void sweep(Route route, int ranks) {
-  const bool soak = soaking();
-  Words scenarios{"small_counts", "threshold_counts", "alignments", "exchanges",
-                  "calls_without_data"};
+// The longer scenarios take turns among the sizes of job, unless soaking.
+Words reductions(Route route, int ranks) {
+  Words scenarios{"small_counts", "threshold_counts", "alignments"};
+  if (route == automatic) scenarios.emplace_back("largest_threshold");
   // Auto adds only a choice to what the forced routes show.
-  if (soak || (route != automatic && (ranks <= 3 || ranks == 5))) {
-    scenarios.insert(scenarios.end(), {"large_counts", "exchanges_beyond_scratch"});
+  if (soaking() || (route != automatic && (ranks == 2 || ranks == 5))) {
+    scenarios.emplace_back("large_counts");
   }
-  if (soak || ranks == 2 + static_cast<int>(route) % 2) {
+  // NCCL would hand most of these to other routes.
+  if (route == nccl && ranks != 3) return scenarios;
+  if (soaking() || ranks == 3) {
     scenarios.insert(scenarios.end(), {"every_type_and_operation", "every_short_count",
                                        "large_messages_beyond_nccl"});
   }
+  return scenarios;
+}
+
+Words exchanges(Route route, int ranks) {
+  Words scenarios{"exchanges", "calls_without_data"};
+  if (soaking() || (route != automatic && (ranks == 2 || ranks == 5))) {
+    scenarios.emplace_back("exchanges_beyond_scratch");
+  }
   if (ranks > 1) scenarios.emplace_back("exchange_with_a_null_rank");
-  // The ring has no Alltoallv and NCCL no 16-bit integers, so each hands some calls to the other.
+  return scenarios;
+}
+
+Routes routes_of(Route route, int ranks) {
+  if (route == automatic) return ranks == 1 ? Routes{shared} : Routes{MESH, nccl};
+  if (route != nccl) return {route};
+  // NCCL has no 16-bit integers.
+  if (ranks == 1) return {nccl, shared};
+  return ranks == 3 ? Routes{nccl, oneshot, twoshot, ring} : Routes{nccl, oneshot};
+}
+
+void sweep(Route route, int ranks, const Words& variables = {}) {
+  Words scenarios = route == direct ? Words() : reductions(route, ranks);
+  if (route != ring && route != oneshot && route != twoshot) {
+    std::ranges::copy(exchanges(route, ranks), std::back_inserter(scenarios));
+  }
+  Routes routes = routes_of(route, ranks);
+  if (route == automatic && (soaking() || ranks == 3) && ranks > 1) routes.insert(ring);
   check({.scenarios = scenarios,
          .ranks = ranks,
+         .gpus = route == shared ? 1 : 0,
          .forced = route,
-         .needs = route == automatic ? Needs::separate_gpus : Needs::any_gpu},
-        route == staged ? Routes{staged} : Routes{ring, nccl});
+         .needs = route == automatic ? Needs::separate_gpus : Needs::any_gpu,
+         .variables = variables},
+        routes);
 }
 
 }  // namespace
 
-#define SWEEP(ranks)                                    \
-  Test(sweep, ring_##ranks) { sweep(ring, ranks); }     \
-  Test(sweep, nccl_##ranks) { sweep(nccl, ranks); }     \
-  Test(sweep, staged_##ranks) { sweep(staged, ranks); } \
-  Test(sweep, auto_##ranks) { sweep(automatic, ranks); }
+#define SWEEP_ON(route, ranks) \
+  Test(sweep, route##_##ranks) { sweep(route, ranks); }
+#define SWEEP(ranks)       \
+  SWEEP_ON(ring, ranks)    \
+  SWEEP_ON(oneshot, ranks) \
+  SWEEP_ON(twoshot, ranks) \
+  SWEEP_ON(direct, ranks)  \
+  SWEEP_ON(shared, ranks)  \
+  SWEEP_ON(nccl, ranks)    \
+  SWEEP_ON(staged, ranks)  \
+  SWEEP_ON(automatic, ranks)
 
 SWEEP(1)
 SWEEP(2)
@@ -41,12 +76,25 @@ SWEEP(5)
 SWEEP(6)
 SWEEP(7)
 SWEEP(8)
+SWEEP(12)
+
+Test(sweep, shared_without_mappings) {
+  sweep(shared, 5, {"PMPIACCEL_MAP_BUDGET=0", "PMPIACCEL_SCRATCH=2M"});
+}
+Test(sweep, shared_in_several_launches) {
+  check_forced({.scenarios = {"exchanges"}, .ranks = 13}, shared);
+}
+Test(sweep, least_scratch) {
+  for (const Route route : {ring, twoshot, direct}) sweep(route, 4, {"PMPIACCEL_SCRATCH=2M"});
+}
 
 ON_EACH_ROUTE(huge, reduction, .scenarios = {"huge_reduction"})
-JOB_TEST(huge, bytes_on_ring, ({ring}), .scenarios = {"huge_bytes"}, .forced = ring)
-JOB_TEST(huge, exchange_on_nccl, ({nccl}), .scenarios = {"huge_exchange", "far_displacement"})
-JOB_TEST(huge, exchange_on_staged, ({staged}), .scenarios = {"huge_exchange", "far_displacement"},
-         .forced = staged)
+ON_EACH_EXCHANGE_ROUTE(huge, exchange, .scenarios = {"huge_exchange", "far_displacement"})
+
+Test(huge, bytes) {
+  if (!soaking()) cr_skip_test("needs TEST_SOAK=1");
+  check_forced({.scenarios = {"huge_bytes"}}, ring);
+}
 
 // Staged in one piece, beyond the budget of pinned memory.
 Test(huge, reduction_across_nodes) {
