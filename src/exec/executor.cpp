@@ -16,7 +16,6 @@ static_assert(gpu::Context::kStreams == plan::kQueues &&
 
 bool calls_mpi(const plan::Step& step) {
   return std::holds_alternative<plan::MpiAllreduce>(step) ||
-         std::holds_alternative<plan::MpiAllgather>(step) ||
          std::holds_alternative<plan::MpiAlltoallv>(step);
 }
 

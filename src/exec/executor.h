@@ -63,7 +63,7 @@ class Executor {
   void take(const plan::SwapWindows& step);
   void take(const plan::FoldPieces& step);
   Task take(const plan::MpiAllreduce& step);
-  Task take(const plan::MpiAllgather& step);
+  void take(const plan::MpiAllgather& step);
   Task take(const plan::MpiAlltoallv& step);
   template <auto Blocking, auto Nonblocking, auto Init, class... Arguments>
   Task call_mpi(Arguments... arguments);

@@ -63,10 +63,9 @@ Task Executor::take(const plan::MpiAllreduce& step) {
       from, pointer(step.to), step.count, operands_.recv.type, operands_.op);
 }
 
-Task Executor::take(const plan::MpiAllgather& step) {
-  return call_mpi<PMPI_Allgather_c, PMPI_Iallgather_c, PMPI_Allgather_init_c>(
-      pointer(step.from.place), step.from.bytes, MPI_BYTE, pointer(step.to), step.from.bytes,
-      MPI_BYTE);
+void Executor::take(const plan::MpiAllgather& step) {
+  check_mpi(PMPI_Allgather_c(pointer(step.from.place), step.from.bytes, MPI_BYTE, pointer(step.to),
+                             step.from.bytes, MPI_BYTE, operands_.comm));
 }
 
 Task Executor::take(const plan::MpiAlltoallv& step) {
@@ -80,7 +79,8 @@ Task Executor::take(const plan::MpiAlltoallv& step) {
   };
   fill(from, step.from);
   fill(to, step.to);
-  const void* send = operands_.in_place ? MPI_IN_PLACE : pointer(step.from.place);
+  const bool in_place = operands_.in_place && step.from.place == step.to.place;
+  const void* send = in_place ? MPI_IN_PLACE : pointer(step.from.place);
   return call_mpi<PMPI_Alltoallv_c, PMPI_Ialltoallv_c, PMPI_Alltoallv_init_c>(
       send, from.counts.data(), from.displacements.data(),
       step.from.packed ? MPI_PACKED : operands_.send.type, pointer(step.to.place), to.counts.data(),

@@ -22,14 +22,14 @@ std::uint64_t balance_of(const Call& call) {
 
 bool dense(const Buffer& buffer) { return buffer.memory == Memory::none || buffer.layout->dense(); }
 
+// A rank without bytes counts too, so that the leader, and with it the mappings, stay the same.
 int leader_of(std::span<const Ballot> ballots) {
-  const auto first = std::ranges::find(ballots, Memory::device, &Ballot::memory);
+  const auto first = std::ranges::find_if(ballots, &Ballot::gpu);
   const auto elsewhere = [&](const Ballot& ballot) {
-    return ballot.memory == Memory::device && (ballot.gpu != first->gpu || ballot.two_gpus);
+    return ballot.gpu != 0 && (ballot.gpu != first->gpu || ballot.two_gpus);
   };
-  if (first == ballots.end() || std::ranges::any_of(ballots, elsewhere)) return -1;
-  // Even one without bytes, so that the leader, and with it the mappings, stay the same.
-  return static_cast<int>(std::ranges::find(ballots, first->gpu, &Ballot::gpu) - ballots.begin());
+  const bool one_gpu = first != ballots.end() && std::ranges::none_of(ballots, elsewhere);
+  return one_gpu ? static_cast<int>(first - ballots.begin()) : -1;
 }
 
 }  // namespace

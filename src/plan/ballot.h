@@ -37,7 +37,7 @@ struct Ballot {
 
 struct Tally {
   std::int64_t largest = 0;
-  // If all device memory is on one GPU, the first rank there; otherwise -1.
+  // If the ranks that have a GPU all have the same, the first rank there; otherwise -1.
   int leader = -1;
   bool any_host = false;
   bool any_device = false;

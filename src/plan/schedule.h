@@ -111,6 +111,7 @@ struct MpiAllreduce {
   std::int64_t count;
 };
 
+// For blocking calls only.
 struct MpiAllgather {
   Place to;
   Region from;
@@ -123,7 +124,7 @@ struct MpiAlltoallv {
     bool packed;  // the blocks count bytes, and not the application's elements
   };
   Side to;
-  Side from;  // not used in place
+  Side from;  // the same as `to` in place
 };
 
 // The rest go into the device queue, and wait there for peers.

@@ -30,7 +30,7 @@ Reason needs_mesh(const Situation& call) {
 
 Reason needs_one_gpu(const Situation& call) {
   if (const Reason reason = needs_device_memory(call)) return reason;
-  if (call.tally.leader < 0) return "the buffers are not all on one GPU";
+  if (call.tally.leader < 0) return "the ranks are not all on one GPU";
   return call.ranks <= kMaxSharedRanks ? nullptr : "more than 64 ranks";
 }
 

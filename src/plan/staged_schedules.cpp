@@ -24,6 +24,16 @@ MpiAlltoallv::Side side_for(Schedule& schedule, const Buffer& buffer, Role role,
   return {{role, 0}, buffer.blocks, false};
 }
 
+Step gather(const Call& call, Place to, Region from) {
+  if (call.blocking) return MpiAllgather{to, from};
+  // MPICH 4.0's persistent Allgather gives wrong results when it is started again.
+  MpiAlltoallv exchange{{to, {}, true},
+                        {from.place, std::vector(call.ranks, Block{0, from.bytes}), true}};
+  for (int peer = 0; peer < call.ranks; ++peer)
+    exchange.to.blocks.push_back({peer * from.bytes, from.bytes});
+  return exchange;
+}
+
 }  // namespace
 
 Schedule gathered_allreduce(const Call& call, const Tally& /*tally*/) {
@@ -41,7 +51,7 @@ Schedule gathered_allreduce(const Call& call, const Tally& /*tally*/) {
     const std::int64_t bytes = std::min(segment, total - done);
     schedule.steps.emplace_back(Copy{Queue::outbound, own, {send_role(call), done}, bytes});
     finish(schedule, Queue::outbound);
-    schedule.steps.emplace_back(MpiAllgather{all, {own, bytes}});
+    schedule.steps.push_back(gather(call, all, {own, bytes}));
     schedule.steps.emplace_back(FoldPieces{{all, bytes}});
     schedule.steps.emplace_back(
         Copy{Queue::inbound, {Role::recv, done}, all + (call.ranks - 1) * bytes, bytes});

@@ -15,7 +15,8 @@ int serve_allreduce(Job& job, const Invocation& how, const void* send, void* rec
   if (!is_valid(how)) return pass(kInvalid, 0, op);
   Team& team = job.teams.find(how.comm);
   // MPICH 4.0 forgets this check in the blocking call, and crashes.
-  if (count < 0) return raise(how.comm, MPI_ERR_COUNT);
+  if (count < 0 && how.mode == Mode::blocking) return raise(how.comm, MPI_ERR_COUNT);
+  if (count < 0) return pass(kInvalid, 0, op);
   const Shape shape = job.datatypes.shape(type, how.comm);
   if (!shape.valid()) return pass(kInvalid, 0, op);
   const MPI_Count bytes = count * shape.size;

@@ -53,8 +53,10 @@ void Requests::forget(const Pending& pending) {
 
 MPI_Request Requests::add_persistent(std::shared_ptr<Operation> operation, MPI_Comm comm) {
   auto persistent = std::make_shared<Persistent>(MPI_REQUEST_NULL, std::move(operation));
+  // Not from MPI_PROC_NULL: MPICH 4.0 would never start a persistent collective of its own that
+  // later reused the request's memory.
   exec::check_mpi(
-      PMPI_Recv_init(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm, &persistent->handle));
+      PMPI_Recv_init(nullptr, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &persistent->handle));
   const std::scoped_lock lock(mutex_);
   persistent_[persistent->handle] = persistent;
   ++persistent_count_;

@@ -194,7 +194,8 @@ SCENARIO(many_copies) {
     return std::tuple(open_descriptors(), state.device_bytes, state.pinned_bytes, state.streams,
                       state.ipc_mappings, state.nccl_communicators);
   };
-  sum_on(MPI_COMM_WORLD);
+  // On a shared GPU, the first call pins a window and the second maps the buffers.
+  for (int call = 0; call < 2; ++call) sum_on(MPI_COMM_WORLD);
   const auto before = holdings();
   std::vector<Comm> held;
   while (std::ssize(held) < rounds(500, 1500)) sum_on(held.emplace_back(world_copy()));

@@ -153,7 +153,7 @@ SCENARIO(buffers_on_different_gpus) {
 
 SCENARIO(addresses_are_reused) {
   const auto held = [] { return simulated() ? observed().device_bytes : 0; };
-  Reduction(1).run();
+  Reduction(kMediumInts).run();
   const std::uint64_t before = held();
   for (int round = 0; round < rounds(100, 1000); ++round) {
     Reduction(1 + static_cast<int>(scramble(round) % 5) * 3000, {.seed = round}).run();

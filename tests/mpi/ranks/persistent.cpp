@@ -62,7 +62,6 @@ SCENARIO(restarted_exchanges) {
           Exchange(even(5), {.form = Form::wide_persistent, .in_place = true}));
 }
 
-// Each start must be in the same order here, since MPICH matches them so.
 SCENARIO(restarted_across_nodes) {
   const Setup setup{.form = Form::persistent, .data = Data::spread};
   const auto repeat = [](auto call) {
@@ -73,7 +72,9 @@ SCENARIO(restarted_across_nodes) {
     }
     call.run();
   };
-  repeat(Reduction(kMediumInts, setup));
+  for (const std::int64_t count : {std::int64_t{3}, std::int64_t{9000}, 5 * kMediumInts}) {
+    repeat(Reduction(count, setup, MPI_FLOAT));
+  }
   repeat(Exchange(even(100), setup));
 }
 
@@ -103,7 +104,7 @@ SCENARIO(persistent_requests_in_every_way) {
   reduction.start();
   reduction.finish();
   std::array requests{MPI_REQUEST_NULL, reduction.request};
-  OK(MPI_Barrier_init(MPI_COMM_WORLD, MPI_INFO_NULL, requests.data()));
+  OK(MPI_Send_init(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_WORLD, requests.data()));
   for (int way = 0; way <= static_cast<int>(Way::testsome); ++way) {
     reduction.reseed(way + 1);
     note(Call::allreduce_init, Data::plain, MPI_COMM_WORLD, 100 * sizeof(int));

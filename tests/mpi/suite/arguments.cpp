@@ -18,7 +18,7 @@ JOB_TEST(memory, host_rank_runs_ahead, ({direct, staged}), .scenarios = {"host_r
          .ranks = 3)
 JOB_TEST(memory, two_gpus_by_turns, ({MESH, nccl}), .scenarios = {"two_gpus_by_turns"},
          .needs = Needs::separate_gpus)
-JOB_TEST(memory, buffers_on_different_gpus, ({MESH, nccl, staged}),
+JOB_TEST(memory, buffers_on_different_gpus, ({oneshot, nccl, staged}),
          .scenarios = {"buffers_on_different_gpus"}, .needs = Needs::separate_gpus)
 JOB_TEST(memory, two_gpus_when_staged, ({staged}),
          .scenarios = {"two_gpus_by_turns", "buffers_on_different_gpus"}, .forced = staged,
@@ -95,7 +95,7 @@ JOB_TEST(datatypes, reductions_on_one_rank, ({staged}),
 JOB_TEST(datatypes, from_the_bottom, ({direct, staged}), .scenarios = {"from_the_bottom"},
          .ranks = 3)
 
-JOB_TEST(communicators, copies, ({MESH, nccl}), .scenarios = {"copies"}, .ranks = 3)
+JOB_TEST(communicators, copies, ({MESH, nccl, shared}), .scenarios = {"copies"}, .ranks = 3)
 JOB_TEST(communicators, parts_and_topologies, ({MESH, nccl}),
          .scenarios = {"parts_and_new_orders", "topologies"}, .ranks = 4)
 JOB_TEST(communicators, parts_when_staged, ({staged}), .scenarios = {"parts_and_new_orders"},
@@ -104,10 +104,11 @@ JOB_TEST(communicators, between_groups, ({MESH, nccl, staged}), .scenarios = {"i
          .ranks = 3)
 JOB_TEST(communicators, two_nodes, ({MESH, nccl, staged}), .scenarios = {"across_nodes"},
          .ranks = 4, .nodes = 2)
-JOB_TEST(communicators, uneven_nodes_by_turns, ({MESH, nccl, staged}),
+JOB_TEST(communicators, uneven_nodes_by_turns, ({MESH, nccl, shared, staged}),
          .scenarios = {"across_nodes"}, .ranks = 5, .nodes = 3,
          .variables = {"MPIR_CVAR_CLIQUES_BY_BLOCK=0"})
-JOB_TEST(communicators, session_after_init, ({MESH, nccl}), .scenarios = {"session_after_init"})
+JOB_TEST(communicators, session_after_init, ({oneshot, direct}),
+         .scenarios = {"session_after_init"})
 ON_EACH_ROUTE(communicators, come_and_go,
               .scenarios = {"splits_by_turns", "freed_with_a_call_pending"}, .ranks = 4)
 ON_EACH_ROUTE(communicators, many_copies, .scenarios = {"many_copies"})

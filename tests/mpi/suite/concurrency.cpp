@@ -42,7 +42,8 @@ JOB_TEST(progress, nccl_returns_in_progress, ({nccl}),
          .forced = nccl, .variables = {"NCCL_COMM_BLOCKING=0"})
 JOB_TEST(progress, first_call_among_some_ranks, ({MESH, nccl}),
          .scenarios = {"first_call_among_some_ranks"}, .ranks = 4)
-JOB_TEST(progress, back_to_back, ({MESH, nccl}), .scenarios = {"back_to_back"}, .ranks = 4)
+JOB_TEST(progress, back_to_back, ({oneshot, twoshot, nccl}), .scenarios = {"back_to_back"},
+         .ranks = 4)
 ON_EACH_ROUTE(progress, back_to_back, .scenarios = {"back_to_back"}, .ranks = 4,
               .variables = {"SIM_DELAY_US=0"})
 
@@ -61,6 +62,15 @@ ON_EACH_ROUTE(persistent, reductions,
 ON_EACH_EXCHANGE_ROUTE(persistent, exchanges, .scenarios = {"restarted_exchanges"}, .ranks = 3)
 JOB_TEST(persistent, through_the_mpi, ({staged}), .scenarios = {"restarted_across_nodes"},
          .ranks = 3, .nodes = 2)
+Test(persistent, through_the_mpi_in_rank_order) {
+  for (const int ranks : {3, 4}) {
+    check({.scenarios = {"restarted_across_nodes"},
+           .ranks = ranks,
+           .nodes = 2,
+           .variables = {"PMPIACCEL_REPRODUCIBLE=1"}},
+          {staged});
+  }
+}
 JOB_TEST(persistent, mixed_ranks, ({staged}), .scenarios = {"restarted_with_a_host_rank"},
          .ranks = 3)
 

@@ -106,7 +106,7 @@ JOB_TEST(cost, nccl_communicators_are_bounded, ({ring, nccl}),
          .scenarios = {"nccl_communicators_are_bounded"}, .ranks = 5, .needs = kSimulator)
 JOB_TEST(cost, pinned_memory_is_reused, ({staged}), .scenarios = {"pinned_memory_is_reused"},
          .forced = staged, .needs = kSimulator)
-JOB_TEST(cost, nothing_outlives_finalize, ({MESH, nccl, staged}),
+JOB_TEST(cost, nothing_outlives_finalize, ({MESH, nccl, shared, staged}),
          .scenarios = {"nothing_outlives_finalize"}, .ranks = 3, .needs = kSimulator)
 
 // The only cycle is 0 2 4 1 5 3.

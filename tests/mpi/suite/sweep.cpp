@@ -12,8 +12,6 @@ Words reductions(Route route, int ranks) {
   if (soaking() || (route != automatic && (ranks == 2 || ranks == 5))) {
     scenarios.emplace_back("large_counts");
   }
-  // NCCL would hand most of these to other routes.
-  if (route == nccl && ranks != 3) return scenarios;
   if (soaking() || ranks == 3) {
     scenarios.insert(scenarios.end(), {"every_type_and_operation", "every_short_count",
                                        "large_messages_beyond_nccl"});
@@ -35,7 +33,8 @@ Routes routes_of(Route route, int ranks) {
   if (route != nccl) return {route};
   // NCCL has no 16-bit integers.
   if (ranks == 1) return {nccl, shared};
-  return ranks == 3 ? Routes{nccl, oneshot, twoshot, ring} : Routes{nccl, oneshot};
+  if (soaking() || ranks == 3) return {nccl, oneshot, twoshot, ring};
+  return ranks == 2 || ranks == 5 ? Routes{nccl, oneshot, ring} : Routes{nccl, oneshot};
 }
 
 void sweep(Route route, int ranks, const Words& variables = {}) {
