@@ -163,8 +163,8 @@ std::uintptr_t Executor::address(plan::Place place) const {
 }
 
 gpu::Context* Executor::context(Queue queue) const {
-  if (queue == Queue::device) return operands_.context.get();
-  return (queue == Queue::outbound ? operands_.send : operands_.recv).context.get();
+  const bool from_send = queue == Queue::outbound && operands_.send.context;
+  return (from_send ? operands_.send.context : operands_.context).get();
 }
 
 CUstream Executor::stream(Queue queue) const { return context(queue)->stream(index_of(queue)); }

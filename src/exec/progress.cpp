@@ -56,13 +56,13 @@ void Progress::submit(const void* queue, std::shared_ptr<Work> work, bool urgent
     any_submitted_ = true;
     ++unfinished_;
     ++submissions_;
+    application_polls_ = false;
     urgent |= parked_;
   }
   if (urgent) wake_.notify_one();
 }
 
-void Progress::advance() {
-  if (unfinished_.load(std::memory_order_relaxed) == 0) return;
+void Progress::poll_all() {
   const std::unique_lock polling(polling_mutex_, std::try_to_lock);
   if (!polling) return;
   if (any_submitted_) {
@@ -96,16 +96,17 @@ void Progress::run_thread() {
   // or the application waits for them itself, this one naps; once they stop, it parks.
   constexpr std::chrono::microseconds kNap{250};
   constexpr unsigned kNapsBeforeParking = 40;
-  const auto needed = [this] { return unfinished_ > 0 && waiters_ == 0 && !stopping_; };
+  const auto needed = [this] { return unfinished_ > 0 && !application_polls_ && !stopping_; };
   std::uint64_t submissions_seen = 0;
   for (unsigned idle_naps = 0; !stopping_; ++idle_naps) {
     // It may share a core with the application's computation, so it hardly spins.
-    for (Backoff backoff(2, Backoff::Then::sleep); needed(); backoff.pause()) advance();
+    for (Backoff backoff(2, Backoff::Then::sleep); needed(); backoff.pause()) poll_all();
 
     std::unique_lock lock(submitted_mutex_);
     if (std::exchange(submissions_seen, submissions_) != submissions_ || unfinished_ > 0)
       idle_naps = 0;
     if (needed() || stopping_) continue;
+    application_polls_ = false;
     parked_ = idle_naps >= kNapsBeforeParking;
     if (parked_) {
       wake_.wait(lock);

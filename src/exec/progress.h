@@ -36,14 +36,17 @@ class Progress {
   // waiting for anything. Unless it is `urgent`, the thread may take a nap's time to notice it.
   void submit(const void* queue, std::shared_ptr<Work> work, bool urgent);
 
-  // Polls the submitted work once, unless another thread is doing so.
-  void advance();
+  // For an application thread: polls the submitted work once, unless another thread is doing so.
+  void advance() {
+    if (unfinished_.load(std::memory_order_relaxed) == 0) return;
+    application_polls_.store(true, std::memory_order_relaxed);
+    poll_all();
+  }
 
   // For an application thread: keeps our work and the MPI's going until `done` returns true.
   template <class Done>
   void wait_until(Done done) {
     if (done()) return;
-    const Waiter waiter(waiters_);
     Backoff backoff = cores_scarce_ ? Backoff(8, Backoff::Then::sleep)  //
                                     : Backoff(512, Backoff::Then::yield);
     for (advance(); !done(); advance()) {
@@ -53,19 +56,12 @@ class Progress {
   }
 
  private:
-  struct Waiter {
-    explicit Waiter(std::atomic<int>& waiters) : count(waiters) { ++count; }
-    Waiter(const Waiter&) = delete;
-    Waiter& operator=(const Waiter&) = delete;
-    ~Waiter() { --count; }
-
-    std::atomic<int>& count;
-  };
   struct Submission {
     const void* queue;
     std::shared_ptr<Work> work;
   };
 
+  void poll_all();
   void poke_mpi() const;
   void run_thread();
 
@@ -73,7 +69,9 @@ class Progress {
   // Never completes: asking about it drives the MPI, and needs no communicator or tag.
   MPI_Request idle_request_ = MPI_REQUEST_NULL;
   std::atomic<std::size_t> unfinished_ = 0;
-  std::atomic<int> waiters_ = 0;  // application threads that are advancing the work themselves
+  // Set by each poll of an application thread, and cleared by ours, which stands back while it
+  // keeps being set. A thread that is "in a wait" proves nothing: it may be blocked inside the MPI.
+  std::atomic<bool> application_polls_ = false;
 
   // Held while polling, which can take long. Submitting never waits for it.
   std::mutex polling_mutex_;

@@ -106,7 +106,10 @@ ncclUniqueId new_nccl_id() {
   return id;
 }
 
-bool nccl_reduces(kernels::Reduction reduction) { return arithmetic_for(reduction).has_value(); }
+std::size_t nccl_alignment(kernels::Reduction reduction) {
+  const auto arithmetic = arithmetic_for(reduction);
+  return arithmetic ? arithmetic->element_bytes : 0;
+}
 
 NcclCommunicator::NcclCommunicator(const ContextRef& context, const ncclUniqueId& id, int ranks,
                                    int rank)

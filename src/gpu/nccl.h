@@ -17,7 +17,8 @@ void load_nccl();
 
 ncclUniqueId new_nccl_id();
 
-bool nccl_reduces(kernels::Reduction reduction);
+// The alignment that NCCL needs of the buffers; 0 if it lacks the reduction.
+std::size_t nccl_alignment(kernels::Reduction reduction);
 
 struct NcclMessage {
   int peer;

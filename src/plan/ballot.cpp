@@ -41,7 +41,8 @@ Ballot ballot_for(const Call& call) {
           .memory = call.memory(),
           // The kernels know the padding of the types that they reduce.
           .dense = call.kernels_reduce || (dense(call.send) && dense(call.recv)),
-          .two_gpus = call.two_gpus};
+          .two_gpus = call.two_gpus,
+          .misaligned = call.misaligned};
 }
 
 Tally add_up(std::span<const Ballot> ballots) {
@@ -55,6 +56,7 @@ Tally add_up(std::span<const Ballot> ballots) {
     tally.any_device |= ballot->memory == Memory::device;
     tally.dense &= ballot->dense;
     tally.two_gpus |= ballot->two_gpus;
+    tally.misaligned |= ballot->misaligned;
     tally.failed |= ballot->failed;
     for (std::size_t kind = 0; kind < kLinkKinds; ++kind) {
       tally.ready[kind] &=

@@ -32,6 +32,7 @@ struct Ballot {
   Memory memory = Memory::none;
   bool dense = true;
   bool two_gpus = false;
+  bool misaligned = false;
   bool failed = false;
 };
 
@@ -43,6 +44,7 @@ struct Tally {
   bool any_device = false;
   bool dense = true;
   bool two_gpus = false;
+  bool misaligned = false;
   bool gpu_shared = false;
   bool matched = true;
   bool failed = false;

@@ -54,7 +54,8 @@ struct Call {
   bool kernels_reduce = false;
   bool nccl_reduces = false;
   std::uint32_t reduction_id = 0;
-  bool ordered = false;  // must be reduced in rank order
+  bool misaligned = false;  // for NCCL
+  bool ordered = false;     // must be reduced in rank order
   std::int64_t scratch_bytes = 0;
 
   // Host if either buffer is.

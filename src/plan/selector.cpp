@@ -46,6 +46,7 @@ Reason ring_refuses(const Situation& call) {
 
 Reason nccl_refuses(const Situation& call) {
   if (const Reason reason = ring_refuses(call)) return reason;
+  if (call.tally.misaligned) return "a buffer is not aligned to its elements, as NCCL needs";
   const bool lacks = call.collective == Collective::allreduce && !call.nccl_reduces;
   return lacks ? "NCCL lacks this type or operation" : nullptr;
 }

@@ -38,7 +38,14 @@ Operation::Operation(Job& job, Team& team, CallArguments&& arguments)
   if (const auto reduction = arguments.reduction) {
     operands_.reduction = *reduction;
     call_.kernels_reduce = true;
-    call_.nccl_reduces = gpu::nccl_reduces(*reduction);
+    const std::size_t alignment = gpu::nccl_alignment(*reduction);
+    const auto suits_nccl = [&](const BufferArgument& buffer) {
+      return reinterpret_cast<std::uintptr_t>(buffer.address) % alignment == 0;
+    };
+    call_.nccl_reduces = alignment != 0;
+    call_.misaligned =
+        call_.nccl_reduces && !(suits_nccl(arguments.recv) &&
+                                suits_nccl(arguments.send ? *arguments.send : arguments.recv));
     call_.reduction_id = 1 + std::bit_cast<std::uint16_t>(*reduction);
   }
   try {
@@ -230,9 +237,9 @@ bool Operation::is_ready(Facility facility) {
 exec::Task Operation::set_up(Facility facility) {
   exec::Lane& lane = track_->lane;
   const std::size_t kind = index_of(facility);
-  // This can be slow, and so is not for the call that starts a nonblocking operation.
-  if (!call_.blocking) co_await exec::next_poll();
   if (kind < plan::kLinkKinds) {
+    // This is slow, and so is not for the call that starts a nonblocking operation.
+    if (!call_.blocking) co_await exec::next_poll();
     co_await job_.resources->links[kind].connect(*turn_, operands_.context, lane.links[kind]);
     situation_.tally.ready[kind] = true;
     is_ready(facility);

@@ -216,6 +216,19 @@ SCENARIO(mistake_on_one_rank) {
   }
 }
 
+// For two ranks. The standard forbids it, but MPICH fills the start of the block.
+SCENARIO(receive_count_too_large) {
+  const bool root = world_rank() == 0;
+  const Array<int> send(2, {7});
+  const Array<int> recv(4, {-1});
+  const std::array send_counts{root ? 0 : 2, 0};
+  const std::array recv_counts{0, root ? 4 : 0};
+  const std::array places{0, 0};
+  alltoallv(Data::irregular, send.data(), send_counts.data(), places.data(), MPI_INT, recv.data(),
+            recv_counts.data(), places.data(), MPI_INT);
+  recv.expect(root ? std::vector{7, 7, -1, -1} : std::vector{-1});
+}
+
 SCENARIO(fatal_mistake) {
   const Array<float> values(4, {1});
   MPI_Allreduce(MPI_IN_PLACE, values.data(), 4, MPI_FLOAT, MPI_BAND, MPI_COMM_WORLD);

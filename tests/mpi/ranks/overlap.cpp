@@ -65,6 +65,19 @@ SCENARIO(idle_library_sleeps) {
   CHECK(world_rank() != 0 || switches > 0, "the thread was not found");
 }
 
+// Rank 0 is blocked inside the MPI's own call while its peers wait for its earlier one.
+SCENARIO(pending_beside_a_staged_call) {
+  for (int round = 0; round < 4; ++round) {
+    Reduction pending(5, kNonblocking);
+    const Array<long double> wide(1, {1.0L});
+    if (world_rank() != 0) nap(20ms);
+    pending.start();
+    if (world_rank() != 0) pending.finish();
+    allreduce(Data::irregular, MPI_IN_PLACE, wide.data(), 1, MPI_LONG_DOUBLE, MPI_SUM);
+    pending.finish();
+  }
+}
+
 SCENARIO(exchange_beside_a_receive) {
   for (const std::int64_t count : {std::int64_t{3}, kMediumInts}) {
     run_beside_a_receive(Exchange(even(count), kNonblocking));

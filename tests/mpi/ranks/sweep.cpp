@@ -86,6 +86,16 @@ SCENARIO(alignments) {
   }
 }
 
+// On one rank, as in a packed struct.
+SCENARIO(elements_at_odd_addresses) {
+  for (const std::int64_t count : {std::int64_t{67}, kLargeInts / 2 + 1}) {
+    Setup setup = next_setup();
+    setup.data = Data::beyond_nccl;
+    if (world_rank() == 1) setup.send.shift = setup.recv.shift = count == 67 ? 1 : 4;
+    Reduction(count, setup, MPI_DOUBLE).run();
+  }
+}
+
 SCENARIO(every_short_count) {
   for (MPI_Datatype type : {MPI_FLOAT, MPI_INT8_T}) {
     const int alignment = element_of(type).alignment;

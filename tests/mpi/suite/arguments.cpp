@@ -136,6 +136,7 @@ Test(communicators, as_many_as_without_the_library) {
 
 JOB_TEST(invalid, reductions, ({MESH, nccl}), .scenarios = {"invalid_reductions"})
 JOB_TEST(invalid, exchanges, ({direct}), .scenarios = {"invalid_exchanges"})
+JOB_TEST(invalid, receive_count_too_large, ({staged}), .scenarios = {"receive_count_too_large"})
 JOB_TEST(invalid, on_one_rank, ({oneshot}), .scenarios = {"mistake_on_one_rank"})
 
 Test(invalid, is_fatal_by_default) {

@@ -49,6 +49,8 @@ ON_EACH_ROUTE(progress, back_to_back, .scenarios = {"back_to_back"}, .ranks = 4,
 
 ON_EACH_ROUTE(overlap, reductions,
               .scenarios = {"finishes_with_no_mpi_call", "idle_library_sleeps"}, .ranks = 3)
+JOB_TEST(overlap, beside_a_staged_call, ({oneshot, staged}),
+         .scenarios = {"pending_beside_a_staged_call"})
 ON_EACH_EXCHANGE_ROUTE(overlap, exchanges,
                        .scenarios = {"exchange_beside_a_receive", "exchanges_in_opposite_orders"},
                        .ranks = 3)

@@ -87,6 +87,12 @@ Test(sweep, least_scratch) {
   for (const Route route : {ring, twoshot, direct}) sweep(route, 4, {"PMPIACCEL_SCRATCH=2M"});
 }
 
+JOB_TEST(sweep, odd_addresses_avoid_nccl, ({oneshot, ring}),
+         .scenarios = {"elements_at_odd_addresses"}, .forced = nccl)
+ON_ROUTE(twoshot, sweep, odd_addresses, .scenarios = {"elements_at_odd_addresses"})
+ON_ROUTE(shared, sweep, odd_addresses, .scenarios = {"elements_at_odd_addresses"})
+ON_ROUTE(staged, sweep, odd_addresses, .scenarios = {"elements_at_odd_addresses"})
+
 ON_EACH_ROUTE(huge, reduction, .scenarios = {"huge_reduction"})
 ON_EACH_EXCHANGE_ROUTE(huge, exchange, .scenarios = {"huge_exchange", "far_displacement"})
 
