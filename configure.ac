@@ -6,6 +6,8 @@ AC_CONFIG_MACRO_DIRS([m4])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar dist-xz no-dist-gzip -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+# Line numbers for backtraces. Full debugging information would be 15 times the size of the code.
+: ${CXXFLAGS="-g1 -O2"}
 AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AS

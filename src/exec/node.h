@@ -36,6 +36,10 @@ class Node {
   // any two ranks see the calls that they share in the same order. Returns the call's epoch.
   kernels::Stamp draw(std::span<const int> members, std::span<Ticket> tickets,
                       kernels::Stamp stamps);
+  void prefetch_for_draw() const {
+    __builtin_prefetch(&layout_.header->mutex, 1);
+    __builtin_prefetch(layout_.next_tickets.data(), 1);
+  }
   bool is_turn_of(Ticket ticket) const {
     return serving_.load(std::memory_order_acquire) == ticket;
   }

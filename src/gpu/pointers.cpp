@@ -92,6 +92,17 @@ Location detail::ask_driver(std::uintptr_t address) {
   return location;
 }
 
+bool driver_says_host(std::uintptr_t address) {
+  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                      CU_POINTER_ATTRIBUTE_IS_MANAGED};
+  unsigned type = 0;
+  unsigned managed = 0;
+  void* values[] = {&type, &managed};
+  if (driver.loaded)
+    driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
+  return (type == 0 || type == CU_MEMORYTYPE_HOST) && managed == 0;
+}
+
 const char* name_of(Kind kind) {
   constexpr const char* kNames[] = {"host", "pinned", "device", "managed", "pool", "VMM"};
   return kNames[index_of(kind)];

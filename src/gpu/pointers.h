@@ -52,6 +52,9 @@ inline bool surely_host(std::uintptr_t address) {
          static_data.holds(address);
 }
 
+// A cheaper question to the driver than `locate`'s.
+bool driver_says_host(std::uintptr_t address);
+
 // Pinned memory that is `surely_host` counts as plain host memory.
 inline Location locate(std::uintptr_t address) {
   return surely_host(address) ? Location{} : detail::ask_driver(address);

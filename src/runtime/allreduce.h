@@ -35,9 +35,8 @@ int serve_allreduce(Job& job, const Invocation& how, const void* send, void* rec
   const bool votes = plan::allreduce_votes(how.mode == Mode::blocking, reducer.known, bytes);
   std::shared_ptr<Board> board =
       votes ? team.admit(how.mode, ordered || (from.on_device() && to.on_device())) : nullptr;
-  if (!board && !ordered && !from.on_device() && !to.on_device()) [[likely]] {
-    return pass(kHostMemory, bytes, reducer.op);
-  }
+  team.last_call_on_host = !from.on_device() && !to.on_device();
+  if (!board && !ordered && team.last_call_on_host) return pass(kHostMemory, bytes, reducer.op);
 
   CallArguments arguments{.invocation = how,
                           .collective = Collective::allreduce,
@@ -65,13 +64,13 @@ template <class Next, class... Rest>
 }
 
 template <class Next, class... Rest>
-int allreduce(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type,
-              MPI_Op op, MPI_Comm comm, Rest... rest) {
+[[gnu::always_inline]] inline int allreduce(Next next, const void* send, void* recv,
+                                            MPI_Count count, MPI_Datatype type, MPI_Op op,
+                                            MPI_Comm comm, Rest... rest) {
   Job* job = sizeof...(Rest) == 0 ? job_for_shortcut() : nullptr;
   const Team* team = job != nullptr ? Teams::last(comm) : nullptr;
-  if (team != nullptr && count > 0 && send != recv &&
-      gpu::surely_host(reinterpret_cast<std::uintptr_t>(recv)) &&
-      (send == MPI_IN_PLACE || gpu::surely_host(reinterpret_cast<std::uintptr_t>(send)))) {
+  if (team != nullptr && count > 0 && send != recv && plainly_host(*team, recv) &&
+      (send == MPI_IN_PLACE || plainly_host(*team, send))) {
     const Predefined& predefined = job->datatypes.predefined();
     if (const Reducer reducer = predefined.reducer(predefined.find(type), op); reducer.known) {
       team->abstain_from_blocking_call();

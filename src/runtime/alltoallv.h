@@ -27,13 +27,10 @@ struct VectorSide {
     return found;
   }
 
-  // Whether it has bytes, of a predefined type and surely in host memory.
-  [[gnu::always_inline]] bool plainly_on_host(const Predefined& predefined, int peers) const {
-    const PredefinedType* known = predefined.find(type);
-    const Use found = use(peers);
-    return known != nullptr && found.elements > 0 &&
-           gpu::surely_host(reinterpret_cast<std::uintptr_t>(buffer) +
-                            found.first * known->layout.extent());
+  // Whether it has bytes, plainly in host memory.
+  [[gnu::always_inline]] bool plainly_on_host(const PredefinedType& known, const Team& team) const {
+    const Use found = use(team.peers);
+    return found.elements > 0 && plainly_host(team, buffer, found.first * known.layout.extent());
   }
 };
 
@@ -90,7 +87,8 @@ int serve_alltoallv(Job& job, const Invocation& how, const Side& send, const Sid
   const bool wants_vote = has_bytes ? !team.last_exchange_on_host
                                     : how.mode == Mode::blocking || expects_device_memory(team);
   std::shared_ptr<Board> board = team.admit(how.mode, wants_vote);
-  if (!board && !from.location.on_device() && !to.location.on_device() && !aliased) [[likely]] {
+  team.last_call_on_host = !from.location.on_device() && !to.location.on_device();
+  if (!board && team.last_call_on_host && !aliased) {
     return pass_to_mpi(job, how.name, has_bytes ? kHostMemory : plan::kNoData, from.bytes, forward);
   }
 
@@ -102,41 +100,49 @@ int serve_alltoallv(Job& job, const Invocation& how, const Side& send, const Sid
   return perform(job, team, std::move(arguments));
 }
 
-template <class Next, class Side, class... Rest>
-int call_alltoallv(Next next, const Side& send, const Side& recv, Rest... rest) {
-  return next(send.buffer, send.counts, send.displacements, send.type,
-              const_cast<void*>(recv.buffer), recv.counts, recv.displacements, recv.type, rest...);
-}
-
-template <class Next, class Side, class... Rest>
-[[gnu::noinline]] int any_alltoallv(Next next, Side send, Side recv, Rest... rest) {
+template <class Next, class Count, class Displacement, class... Rest>
+[[gnu::noinline]] int any_alltoallv(const void* send, const Count* send_counts,
+                                    const Displacement* send_places, MPI_Datatype send_type,
+                                    void* recv, const Count* recv_counts,
+                                    const Displacement* recv_places, MPI_Datatype recv_type,
+                                    Next next, Rest... rest) {
+  using Side = VectorSide<Count, Displacement>;
   const Invocation how =
       invocation_of({"MPI_Alltoallv", "MPI_Ialltoallv", "MPI_Alltoallv_init"}, rest...);
-  const auto forward = [&] { return call_alltoallv(next, send, recv, rest...); };
+  const auto forward = [&] {
+    return next(send, send_counts, send_places, send_type, recv, recv_counts, recv_places,
+                recv_type, rest...);
+  };
   return guarded(how.name, how.comm, [&] {
     Job* job = current_job();
-    return job != nullptr ? serve_alltoallv(*job, how, send, recv, forward) : forward();
+    if (job == nullptr) return forward();
+    return serve_alltoallv(*job, how, Side{send, send_counts, send_places, send_type},
+                           Side{recv, recv_counts, recv_places, recv_type}, forward);
   });
 }
 
+// Inlined into the wrapper, where the shortcut ends in a jump with the arguments still in place.
 template <class Next, class Count, class Displacement, class... Rest>
-int alltoallv(Next next, const void* send_buffer, const Count* send_counts,
-              const Displacement* send_displacements, MPI_Datatype send_type, void* recv_buffer,
-              const Count* recv_counts, const Displacement* recv_displacements,
-              MPI_Datatype recv_type, MPI_Comm comm, Rest... rest) {
+[[gnu::always_inline]] inline int alltoallv(Next next, const void* send, const Count* send_counts,
+                                            const Displacement* send_places, MPI_Datatype send_type,
+                                            void* recv, const Count* recv_counts,
+                                            const Displacement* recv_places, MPI_Datatype recv_type,
+                                            MPI_Comm comm, Rest... rest) {
   using Side = VectorSide<Count, Displacement>;
-  const Side send{send_buffer, send_counts, send_displacements, send_type};
-  const Side recv{recv_buffer, recv_counts, recv_displacements, recv_type};
   Job* job = sizeof...(Rest) == 0 ? job_for_shortcut() : nullptr;
   Team* team = job != nullptr ? Teams::last(comm) : nullptr;
-  if (team != nullptr && send_buffer != recv_buffer && send_buffer != MPI_IN_PLACE &&
-      send.plainly_on_host(job->datatypes.predefined(), team->peers) &&
-      recv.plainly_on_host(job->datatypes.predefined(), team->peers)) {
+  const PredefinedType* type =
+      team != nullptr ? job->datatypes.predefined().find(recv_type) : nullptr;
+  if (type != nullptr && send_type == recv_type && send != recv && send != MPI_IN_PLACE &&
+      Side{send, send_counts, send_places}.plainly_on_host(*type, *team) &&
+      Side{recv, recv_counts, recv_places}.plainly_on_host(*type, *team)) [[likely]] {
     team->last_exchange_on_host = true;
     team->abstain_from_blocking_call();
-    return call_alltoallv(next, send, recv, comm, rest...);
+    return next(send, send_counts, send_places, send_type, recv, recv_counts, recv_places,
+                recv_type, comm, rest...);
   }
-  return any_alltoallv(next, send, recv, comm, rest...);
+  return any_alltoallv(send, send_counts, send_places, send_type, recv, recv_counts, recv_places,
+                       recv_type, next, comm, rest...);
 }
 
 }  // namespace pmpiaccel::runtime

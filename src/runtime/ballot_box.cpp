@@ -16,6 +16,9 @@ void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot) {
   } while (!shared_.arrivals->compare_exchange_weak(seen, arrivals, std::memory_order_acq_rel));
   if (static_cast<std::uint16_t>(arrivals) < members_.size()) return;
 
+  // Other ranks had all these cache lines last; this overlaps the misses.
+  node_.prefetch_for_draw();
+  __builtin_prefetch(shared_.tickets.data(), 1);
   Result& result = *shared_.result;
   const plan::Tally tally = add_up(shared_.ballots);
   result.epoch =

@@ -90,7 +90,10 @@ void Operation::describe(BufferArgument& argument, plan::Buffer& buffer,
   buffer.memory = on_device ? Memory::device : Memory::host;
   if (!on_device) return;
 
-  operand.context = job_.resources->contexts.of(*argument.location);
+  const auto& other = operands_.recv.context;
+  operand.context = other && other->ref().handle == argument.location->context
+                        ? other
+                        : job_.resources->contexts.of(*argument.location);
   if (argument.location->kind == gpu::Kind::device)
     operand.buffer_id = argument.location->buffer_id;
   order_after(operand.context);

@@ -49,6 +49,7 @@ struct Team : std::enable_shared_from_this<Team> {
   plan::Reason no_board = nullptr;
 
   std::uint64_t persistent_calls = 0;
+  bool last_call_on_host = false;
   bool last_exchange_on_host = false;
   std::atomic<bool> freed = false;
 };
