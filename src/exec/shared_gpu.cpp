@@ -65,6 +65,11 @@ Task SharedGpu::meet(Meeting meeting, plan::Reason& failure) {
   }
 
   Desk& desk = lane.node().desk(lane.node().rank());
+  if (leads) {
+    imports_.begin_call();
+  } else {
+    exports_.begin_call();
+  }
   Offer own{};
   if (ok && meeting.in_scratch) {
     succeeds(LogLevel::info, "scratch", [&] { own = offer_scratch(meeting, desk); });
@@ -149,7 +154,6 @@ bool SharedGpu::map_all(const Meeting& meeting) {
 
   gpu::Context& context = *meeting.operands.context;
   workspace_ = &context.workspace();
-  imports_.begin_call();
   bool ok = true;
   for (std::size_t rank = 0; rank < members.size() && ok; ++rank) {
     const auto map = [&](const Offer::Buffer& buffer, const gpu::Allocation& shown) {

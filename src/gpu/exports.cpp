@@ -23,19 +23,18 @@ Allocation allocation_at(std::uint64_t id, std::uintptr_t address) {
 std::optional<Allocation> Exports::offer(const ContextRef& context, std::uint64_t id,
                                          std::uintptr_t address, bool at_once) {
   constexpr std::uint64_t kOffersPerSweep = 4096;
-  const auto now = std::chrono::steady_clock::now();
   auto found = entries_.find(id);
   const bool is_new = found == entries_.end();
   // A new allocation may lie where a freed one did, which peers must unmap first.
   if (is_new || ++offers_ % kOffersPerSweep == 0) {
     withdraw_freed();
-    if (is_new && make_room(now)) entries_[id].allocation = allocation_at(id, address);
+    if (is_new && make_room()) entries_[id].allocation = allocation_at(id, address);
     found = entries_.find(id);
     if (found == entries_.end()) return std::nullopt;
   }
 
   Entry& entry = found->second;
-  entry.used = now;
+  entry.used = now_;
   if (entry.state == State::seen && (at_once || !is_new)) {
     try {
       entry.allocation.handle = export_memory(context, entry.allocation.base);
@@ -59,11 +58,11 @@ void Exports::withdraw_freed() {
   });
 }
 
-bool Exports::make_room(std::chrono::steady_clock::time_point now) {
+bool Exports::make_room() {
   if (entries_.size() < kCapacity) return true;
   const auto oldest =
       std::ranges::min_element(entries_, {}, [](const auto& entry) { return entry.second.used; });
-  if (now - oldest->second.used < kMappingIdleTime) return false;
+  if (now_ - oldest->second.used < kMappingIdleTime) return false;
   entries_.erase(oldest);
   ++withdrawals_;
   return true;

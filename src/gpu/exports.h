@@ -26,6 +26,8 @@ class Exports {
  public:
   static constexpr std::size_t kCapacity = 256;
 
+  void begin_call() { now_ = std::chrono::steady_clock::now(); }
+
   // The allocation with this id, which holds `address`. Empty if it can't be exported or, unless
   // `at_once`, until it is offered a second time.
   std::optional<Allocation> offer(const ContextRef& context, std::uint64_t id,
@@ -45,9 +47,10 @@ class Exports {
   };
 
   void withdraw_freed();
-  bool make_room(std::chrono::steady_clock::time_point now);
+  bool make_room();
 
   std::map<std::uint64_t, Entry> entries_;
+  std::chrono::steady_clock::time_point now_;
   std::uint64_t withdrawals_ = 0;
   std::uint64_t offers_ = 0;
 };

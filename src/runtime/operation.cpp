@@ -189,6 +189,9 @@ exec::Task Operation::run() {
   plan::Choice choice = choose();
   while (choice.algorithm != nullptr && !(turn_ && is_refused(choice))) {
     const Facility facility = choice.algorithm->facility;
+    // The leader would only wait for its peers' offers meanwhile.
+    if (facility == Facility::shared_buffers && call_.rank == situation_.tally.leader)
+      plan_with(choice);
     if (!is_ready(facility)) co_await set_up(facility);
     if (situation_.unavailable[index_of(facility)] == nullptr) {
       plan_with(choice);
