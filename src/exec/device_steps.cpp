@@ -56,6 +56,11 @@ Task Executor::take(const plan::SharedTranspose& step) {
   return await_kernel();
 }
 
+Task Executor::take(const plan::ReturnBuffers& /*step*/) {
+  bool mapped = true;
+  co_await turn_->lane().announce(call_.rank, mapped);
+}
+
 template <class Enqueue>
 Task Executor::call_nccl(Enqueue enqueue) {
   // NCCL may wait for peers as it connects, which the call that starts an operation must not do.

@@ -72,6 +72,7 @@ class Executor {
   Task take(const plan::SharedReduce& step);
   Task take(const plan::SharedExchange& step);
   Task take(const plan::SharedTranspose& step);
+  Task take(const plan::ReturnBuffers& step);
   Task take(const plan::DeviceAllreduce& step);
   Task take(const plan::DeviceExchange& step);
   Task launch_allreduce(const plan::DeviceAllreduce& step);

@@ -82,6 +82,7 @@ Task SharedGpu::meet(Meeting meeting, plan::Reason& failure) {
   }
   co_await lane.all_gather(own, offers_);
   ok = leads && map_all(meeting);
+  if (ok && !meeting.in_scratch) co_return;
   co_await lane.announce(meeting.tally.leader, ok);
   if (ok) co_return;
   failure = meeting.in_scratch ? "the ranks on the GPU can't map each other's scratch"

@@ -22,7 +22,9 @@ class SharedGpu {
     const plan::Tally& tally;
     bool in_scratch;  // the ranks show their scratch, and not their buffers
   };
-  // Leaves `failure` null, on all ranks, if the leader has mapped everything.
+  // Leaves `failure` null, on all ranks, if the leader has mapped everything. If that is their
+  // buffers, the others hear so only at its plan::ReturnBuffers, which saves a message before the
+  // launch and one after.
   Task meet(Meeting meeting, plan::Reason& failure);
 
   void unmap_all() { imports_.clear(); }

@@ -87,12 +87,15 @@ Schedule nccl_alltoallv(const Call& call, const Tally& tally) {
 Schedule on_shared_buffers(const Call& call, const Tally& tally) {
   Schedule schedule;
   schedule.steps.reserve(3);
-  if (call.rank == tally.leader && call.collective == Collective::allreduce) {
-    schedule.steps.emplace_back(SharedReduce{{{Role::send, 0}, call.recv.reach()}});
-  } else if (call.rank == tally.leader) {
-    schedule.steps.emplace_back(SharedExchange{});
+  // The others get here only when their buffers are back.
+  if (call.rank == tally.leader) {
+    if (call.collective == Collective::allreduce) {
+      schedule.steps.emplace_back(SharedReduce{{{Role::send, 0}, call.recv.reach()}});
+    } else {
+      schedule.steps.emplace_back(SharedExchange{});
+    }
+    schedule.steps.emplace_back(ReturnBuffers{});
   }
-  schedule.steps.emplace_back(Barrier{});
   schedule.steps.emplace_back(EndTurn{});
   return schedule;
 }

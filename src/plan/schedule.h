@@ -65,6 +65,9 @@ struct Await {
 // Waits for all ranks to reach their next Barrier.
 struct Barrier {};
 
+// From the leader, to the ranks that have lent it their buffers and are waiting to hear.
+struct ReturnBuffers {};
+
 // Lets this rank's next call have the window, the scratch and the device queue.
 struct EndTurn {};
 
@@ -144,9 +147,10 @@ struct DeviceExchange {
   std::int64_t largest;  // between any two ranks
 };
 
-using Step = std::variant<Copy, Mark, Await, Barrier, EndTurn, CombineWindows, SwapWindows,
-                          FoldPieces, SharedReduce, SharedExchange, SharedTranspose, MpiAllreduce,
-                          MpiAllgather, MpiAlltoallv, DeviceAllreduce, DeviceExchange>;
+using Step =
+    std::variant<Copy, Mark, Await, Barrier, ReturnBuffers, EndTurn, CombineWindows, SwapWindows,
+                 FoldPieces, SharedReduce, SharedExchange, SharedTranspose, MpiAllreduce,
+                 MpiAllgather, MpiAlltoallv, DeviceAllreduce, DeviceExchange>;
 
 struct Schedule {
   std::vector<Step> steps;

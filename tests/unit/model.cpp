@@ -143,6 +143,7 @@ class Machine {
   }
 
   static void take(State& state, const auto& /*queued*/, const Step& step) { enqueue(state, step); }
+  static void take(State&, const ReturnBuffers&, const Step&) {}
   static void take(State& state, const EndTurn&, const Step&) { end_turn(state); }
 
   static void take(State& state, const Copy& copy, const Step& step) {
