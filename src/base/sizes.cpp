@@ -17,7 +17,8 @@ std::optional<std::int64_t> read_size(std::string_view text) {
   const std::size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
   if (power > 0) unit.remove_prefix(unit.substr(1) == "ib" ? 2 : 1);
   bytes = std::ldexp(bytes, static_cast<int>(10 * power));
-  if ((!unit.empty() && unit != "b") || !(bytes >= 0 && bytes < 0x1p62)) return std::nullopt;
+  const bool in_range = bytes >= 0 && bytes < 0x1p62;
+  if ((!unit.empty() && unit != "b") || !in_range) return std::nullopt;
   return std::llround(bytes);
 }
 

@@ -20,9 +20,9 @@ void Executor::take(const plan::SwapWindows& step) {
 }
 
 void Executor::take(const plan::FoldPieces& step) {
-  const auto [first, bytes] = step.first;
+  const std::int64_t bytes = step.first.bytes;
   for (int rank = 1; rank < call_.ranks; ++rank) {
-    std::byte* next = pointer(first + rank * bytes);
+    std::byte* next = pointer(step.first.place + rank * bytes);
     if (call_.kernels_reduce) {
       reduce_into(next, next - bytes, bytes, operands_.reduction);
     } else {

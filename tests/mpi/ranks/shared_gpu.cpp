@@ -55,7 +55,7 @@ SCENARIO(mappings_keep_to_20_mib) {
 
 SCENARIO(freed_buffers_are_unmapped) {
   for (int i = 0; i < rounds(6, 1000); ++i) {
-    Reduction reduction(kMiB / sizeof(int) + std::int64_t{1000} * (i % 3), {.seed = i});
+    Reduction reduction(kMiB / 4 + std::int64_t{1000} * (i % 3), {.seed = i});
     reduction.run();
     CHECK_EQUAL(observed().ipc_mappings, world_rank() == 0 ? 2 : 0);
     CHECK_EQUAL(observed().freed_but_mapped_bytes, 0);
