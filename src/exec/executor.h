@@ -35,6 +35,9 @@ class Executor {
     return reinterpret_cast<std::byte*>(address(place));
   }
 
+  // Whether it holds so little that it may be kept in case its call is made again.
+  bool is_small() const { return !staging_ && steps().size() <= 16; }
+
   // Whether this run has started a nonblocking MPI call.
   bool started_mpi() const { return started_mpi_; }
   int cancel_mpi() { return PMPI_Cancel(&request_); }

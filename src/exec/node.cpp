@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "exec/backoff.h"
 #include "plan/schedule.h"
 
 namespace pmpiaccel::exec {
@@ -38,15 +39,16 @@ std::size_t Node::segment_bytes(int ranks) {
 Node::Node(Mapping segment, int rank, int ranks)
     : segment_(std::move(segment)), carver_(segment_.data()), layout_(carver_, ranks), rank_(rank) {
   if (rank != 0) return;
-  pthread_mutexattr_t attributes;
-  pthread_mutexattr_init(&attributes);
-  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-  // Spins a little before it sleeps.
-  pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
-  pthread_mutex_init(&layout_.header->mutex, &attributes);
-  pthread_mutexattr_destroy(&attributes);
   layout_.header->clock = kFirstStamp;
   layout_.header->heap_used = sizeof(Entry);
+}
+
+void Node::lock() const {
+  std::atomic<int>& holder = layout_.header->lock_holder;
+  for (Backoff backoff(256, Backoff::Then::sleep);; backoff.pause()) {
+    int seen = kNobody;
+    if (holder.compare_exchange_strong(seen, rank_ + 1, std::memory_order_acquire)) return;
+  }
 }
 
 std::byte* Node::window(int node_rank) const {

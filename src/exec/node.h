@@ -2,8 +2,6 @@
 // and a window of host memory for each rank.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -29,15 +27,15 @@ class Node {
   Desk& desk(int node_rank) const { return layout_.desks[node_rank]; }
 
   // For the whole node; held only for a few stores.
-  void lock() const { pthread_mutex_lock(&layout_.header->mutex); }
-  void unlock() const { pthread_mutex_unlock(&layout_.header->mutex); }
+  void lock() const;
+  void unlock() const { layout_.header->lock_holder.store(kNobody, std::memory_order_release); }
 
   // Puts one call into the node's order: gives each member its next ticket, in one step, so that
   // any two ranks see the calls that they share in the same order. Returns the call's epoch.
   kernels::Stamp draw(std::span<const int> members, std::span<Ticket> tickets,
                       kernels::Stamp stamps);
   void prefetch_for_draw() const {
-    __builtin_prefetch(&layout_.header->mutex, 1);
+    __builtin_prefetch(&layout_.header->lock_holder, 1);
     __builtin_prefetch(layout_.next_tickets.data(), 1);
   }
   bool is_turn_of(Ticket ticket) const {
@@ -69,9 +67,11 @@ class Node {
   // From the start of the heap, where nothing is put; 0 is null.
   using Offset = std::uint64_t;
 
+  static constexpr int kNobody = 0;
+
   struct Header {
     alignas(Carver::kLine) std::atomic<bool> broken;
-    alignas(Carver::kLine) pthread_mutex_t mutex;
+    alignas(Carver::kLine) std::atomic<int> lock_holder;  // its node rank, plus 1
     kernels::Stamp clock;
     std::uint64_t job_clock;
     Offset heap_used;

@@ -34,6 +34,8 @@ template <class... Some>
 constexpr Facilities set_of(Some... facilities) {
   return (0 | ... | (1 << index_of(facilities)));
 }
+// Counts among those tried: the rank's buffers were on show before its vote.
+constexpr Facilities kClaimed = 1U << kFacilities;
 constexpr Facility first_of(Facilities set) { return static_cast<Facility>(std::countr_zero(set)); }
 
 struct Ballot {
@@ -71,6 +73,7 @@ struct Tally {
   bool cut_off = false;
   bool used_device = false;
 
+  bool operator==(const Tally&) const = default;
   bool matched() const { return balance == 0; }
   // Takes in other ranks' tally, which says nothing of who shares a GPU with these.
   void add(const Tally& other);

@@ -7,8 +7,17 @@
 
 namespace pmpiaccel::runtime {
 
+struct Whereabouts {
+  std::uintptr_t address = 0;
+  gpu::Location location;
+};
+
 // One of the application's buffers, for an operation.
 struct BufferArgument {
+  Whereabouts whereabouts() const {
+    return {reinterpret_cast<std::uintptr_t>(address), location.value_or(gpu::Location{})};
+  }
+
   const void* address = nullptr;
   Shape shape{};
   std::vector<plan::Block> blocks;
@@ -34,6 +43,9 @@ class Examined {
   const Shape& shape() const { return shape_; }
   MPI_Count bytes() const { return bytes_; }
   MPI_Count largest_block() const { return largest_; }
+  Whereabouts whereabouts() const {
+    return {reinterpret_cast<std::uintptr_t>(side_.buffer), location_};
+  }
   bool on_device() const { return location_.on_device(); }
   bool on_host() const { return bytes_ > 0 && !on_device(); }
 

@@ -7,8 +7,8 @@
 namespace pmpiaccel::runtime {
 namespace {
 
-const char* kind_of(const BufferArgument& buffer) {
-  return buffer.location ? gpu::name_of(buffer.location->kind) : "no";
+const char* kind_of(const plan::Buffer& buffer, const Whereabouts& found) {
+  return buffer.memory != plan::Memory::none ? gpu::name_of(found.location.kind) : "no";
 }
 
 // A message's team may be being opened by another thread.
@@ -37,27 +37,22 @@ Operation::Operation(Job& job, Team* team, CallArguments& arguments)
                 .info = arguments.invocation.info,
                 .mode = arguments.invocation.mode},
       name_(arguments.invocation.name),
-      reported_bytes_(arguments.reported_bytes) {
-  log(LogLevel::debug, "{} from {} memory to {} memory", name_, kind_of(arguments.send),
-      kind_of(arguments.recv));
-}
+      reported_bytes_(arguments.reported_bytes) {}
 
 void Operation::describe(CallArguments& arguments, bool moves_host_bytes) {
-  describe(arguments.recv, call_.recv, operands_.recv, moves_host_bytes);
-  describe(arguments.send, call_.send, operands_.send, moves_host_bytes);
-  // In place, the two may differ in which of them has bytes.
-  if (call_.in_place && !operands_.recv.context) operands_.recv = operands_.send;
-  operands_.context = operands_.recv.context ? operands_.recv.context : operands_.send.context;
-  call_.two_gpus = operands_.send.context && operands_.send.context != operands_.context;
+  call_.recv = buffer_of(arguments.recv, moves_host_bytes);
+  call_.send = buffer_of(arguments.send, moves_host_bytes);
+  operands_.recv.type = arguments.recv.shape.type;
+  operands_.send.type = arguments.send.shape.type;
+  bind(arguments.send.whereabouts(), arguments.recv.whereabouts());
+  order_after_parts(arguments.recv, call_.recv);
+  order_after_parts(arguments.send, call_.send);
 }
 
-void Operation::describe(BufferArgument& argument, plan::Buffer& buffer,
-                         exec::Operands::Buffer& operand, bool moves_host_bytes) {
+plan::Buffer Operation::buffer_of(BufferArgument& argument, bool moves_host_bytes) const {
   const Shape& shape = argument.shape;
   const bool on_device = argument.location && argument.location->on_device();
-  operand.address = reinterpret_cast<std::uintptr_t>(argument.address);
-  operand.type = shape.type;
-  buffer.blocks = std::move(argument.blocks);
+  plan::Buffer buffer{.blocks = std::move(argument.blocks)};
   if (argument.layout) {
     buffer.layout = argument.layout;
   } else if (on_device || shape.predefined != nullptr || (moves_host_bytes && argument.location)) {
@@ -66,22 +61,48 @@ void Operation::describe(BufferArgument& argument, plan::Buffer& buffer,
     // Where the MPI moves the bytes, or there are none, only the size of the elements matters.
     buffer.layout = std::make_shared<plan::Layout>(shape.size);
   }
-  if (!argument.location) return;
-  buffer.memory = on_device ? plan::Memory::device : plan::Memory::host;
-  if (!on_device) return;
+  if (argument.location) buffer.memory = on_device ? plan::Memory::device : plan::Memory::host;
+  return buffer;
+}
+
+void Operation::bind(const Whereabouts& send, const Whereabouts& recv) {
+  log(LogLevel::debug, "{} from {} memory to {} memory", name_, kind_of(call_.send, send),
+      kind_of(call_.recv, recv));
+  application_work_.clear();
+  operands_.recv.context = nullptr;
+  bind(recv, call_.recv, operands_.recv);
+  bind(send, call_.send, operands_.send);
+  // In place, the two may differ in which of them has bytes.
+  if (call_.in_place && !operands_.recv.context) operands_.recv = operands_.send;
+  operands_.context = operands_.recv.context ? operands_.recv.context : operands_.send.context;
+  call_.two_gpus = operands_.send.context && operands_.send.context != operands_.context;
+}
+
+void Operation::bind(const Whereabouts& found, const plan::Buffer& buffer,
+                     exec::Operands::Buffer& operand) {
+  operand.address = found.address;
+  if (buffer.memory != plan::Memory::device) return;
   const auto& other = operands_.recv.context;
-  operand.context = other && other->ref().handle == argument.location->context
+  operand.context = other && other->ref().handle == found.location.context
                         ? other
-                        : resources_.contexts.of(*argument.location);
-  if (argument.location->kind == gpu::Kind::device)
-    operand.buffer_id = argument.location->buffer_id;
+                        : resources_.contexts.of(found.location);
+  operand.buffer_id = found.location.kind == gpu::Kind::device ? found.location.buffer_id : 0;
   order_after(operand.context);
-  if (!argument.layout && shape.predefined == nullptr && shape.span != shape.size) {
-    const auto used = std::ranges::find_if(buffer.blocks, &plan::Block::count);
-    argument.device_parts = job_.datatypes.device_parts(
-        argument.address, used != buffer.blocks.end() ? used->displacement : 0, shape);
+}
+
+// A datatype may reach into the memory of other contexts.
+void Operation::order_after_parts(const BufferArgument& argument, const plan::Buffer& buffer) {
+  if (buffer.memory != plan::Memory::device) return;
+  const auto order_after_each = [this](const std::vector<gpu::Location>& parts) {
+    for (const gpu::Location& part : parts) order_after(resources_.contexts.of(part));
+  };
+  const Shape& shape = argument.shape;
+  if (argument.layout || shape.predefined != nullptr || shape.span == shape.size) {
+    return order_after_each(argument.device_parts);
   }
-  for (const gpu::Location& part : argument.device_parts) order_after(resources_.contexts.of(part));
+  const auto used = std::ranges::find_if(buffer.blocks, &plan::Block::count);
+  order_after_each(job_.datatypes.device_parts(
+      argument.address, used != buffer.blocks.end() ? used->displacement : 0, shape));
 }
 
 void Operation::order_after(const std::shared_ptr<gpu::Context>& context) {
@@ -117,7 +138,7 @@ bool Operation::poll() noexcept {
   } catch (...) {
     error_ = std::current_exception();
   }
-  if (operands_.mode != Mode::persistent) executor_.reset();
+  if (operands_.mode != Mode::persistent && executor_ && !executor_->is_small()) executor_.reset();
   release();
   finished_.store(true, std::memory_order_release);
   return true;

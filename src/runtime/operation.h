@@ -35,6 +35,8 @@ class Operation : public exec::Work {
   // Whether the library's thread advances it. If not, only Wait and Test do.
   virtual bool runs_by_itself() const { return false; }
 
+  virtual bool is_voting_across_nodes() const { return false; }
+
   bool poll() noexcept final;
   // For an application thread that waits: returns whether it has finished.
   bool check() { return runs_by_itself() ? finished_.load(std::memory_order_acquire) : poll(); }
@@ -50,6 +52,8 @@ class Operation : public exec::Work {
 
   // Fills in the buffers. `moves_host_bytes` says that the MPI won't.
   void describe(CallArguments& arguments, bool moves_host_bytes);
+  // Puts others of the same shape, and of a predefined type, in their place.
+  void bind(const Whereabouts& send, const Whereabouts& recv);
   bool uses_device() const { return !application_work_.empty(); }
 
   // Marks the application's work that the call must wait for.
@@ -80,8 +84,9 @@ class Operation : public exec::Work {
     gpu::Marker marker;
   };
 
-  void describe(BufferArgument& argument, plan::Buffer& buffer, exec::Operands::Buffer& operand,
-                bool moves_host_bytes);
+  plan::Buffer buffer_of(BufferArgument& argument, bool moves_host_bytes) const;
+  void bind(const Whereabouts& found, const plan::Buffer& buffer, exec::Operands::Buffer& operand);
+  void order_after_parts(const BufferArgument& argument, const plan::Buffer& buffer);
   void order_after(const std::shared_ptr<gpu::Context>& context);
 
   const char* name_;

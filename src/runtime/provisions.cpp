@@ -6,8 +6,6 @@ namespace {
 using plan::Facility;
 using plan::set_of;
 
-// Among those tried: the rank's buffers were on show before its vote.
-constexpr plan::Facilities kClaimed = 1U << plan::kFacilities;
 constexpr plan::Facilities kLinks = (1U << plan::kLinkKinds) - 1;
 
 }  // namespace
@@ -35,7 +33,7 @@ void Provisions::declare(plan::Ballot& ballot) const {
   // Ranks that have a mesh are on GPUs of their own, where no leader would read a claim.
   if (lanes.network != nullptr || (ballot.tried & set_of(Facility::mesh)) != 0) return;
   exec::claim(*lanes.node, call, operands);
-  ballot.tried |= kClaimed;
+  ballot.tried |= plan::kClaimed;
 }
 
 void Provisions::note_tally() const {
@@ -59,7 +57,7 @@ std::uint64_t Provisions::find_leaders() const {
 
 bool Provisions::set_up_at_once(Facility facility) const {
   if (facility != Facility::shared_buffers || call.rank != situation.tally.leader ||
-      (situation.tally.tried & kClaimed) == 0 ||
+      (situation.tally.tried & plan::kClaimed) == 0 ||
       !resources.shared_gpu.knows_all(meeting_for(facility))) {
     return false;
   }

@@ -16,14 +16,8 @@ RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments
   operands_.handed.op = routing.reducer.op;
   if (routing.reducer.known) {
     const kernels::Reduction reduction = operands_.reduction = routing.reducer.reduction;
-    const std::size_t alignment = gpu::nccl_alignment(reduction);
-    const auto suits_nccl = [&](const BufferArgument& buffer) {
-      return !buffer.location || reinterpret_cast<std::uintptr_t>(buffer.address) % alignment == 0;
-    };
     call_.kernels_reduce = true;
-    call_.nccl_reduces = alignment != 0;
-    call_.misaligned =
-        call_.nccl_reduces && !(suits_nccl(arguments.recv) && suits_nccl(arguments.send));
+    call_.nccl_reduces = gpu::nccl_alignment(reduction) != 0;
     call_.reduction_id = 1 + std::bit_cast<std::uint16_t>(reduction);
   }
   try {
@@ -44,10 +38,19 @@ RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments
   }
 }
 
+void RoutedOperation::repeat_on(const Buffers& buffers) {
+  try {
+    bind(buffers.send.whereabouts(), buffers.recv.whereabouts());
+  } catch (...) {
+    description_error_ = std::current_exception();
+  }
+}
+
 void RoutedOperation::start(const std::shared_ptr<Operation>& self) {
   begin(description_error_);
   situation_ = before_vote_;
   voted_ = false;
+  passed_on_ = nullptr;
   set_task(run());
   if (!track_) {
     if (!call_.blocking) wait_until_mpi_has_started();
@@ -104,8 +107,16 @@ exec::Task RoutedOperation::run() {
   if (passed_on_ == nullptr) conclude(choice);
 }
 
+bool RoutedOperation::is_misaligned() const {
+  if (!call_.nccl_reduces) return false;
+  const std::uintptr_t used = (call_.send.memory != Memory::none ? operands_.send.address : 0) |
+                              (call_.recv.memory != Memory::none ? operands_.recv.address : 0);
+  return used % gpu::nccl_alignment(operands_.reduction) != 0;
+}
+
 plan::Ballot RoutedOperation::ballot() {
   if (error_) return {.failed = true};
+  call_.misaligned = is_misaligned();
   plan::Ballot ballot = ballot_for(call_);
   ballot.gpu = operands_.context ? operands_.context->name().uuid_hash : 0;
   ballot.finished_calls = resources_.node->finished_calls();
@@ -155,11 +166,11 @@ plan::Choice RoutedOperation::choose(const plan::Situation& situation) const {
 void RoutedOperation::plan_with(const plan::Choice& choice) {
   const bool in_levels = choice.algorithm->route == Route::hierarchical;
   if (!in_levels) call_.gpu_leaders.clear();
-  const std::pair<const plan::Algorithm*, std::uint64_t> wanted{
-      choice.algorithm, in_levels ? provisions().find_leaders() : situation_.tally.leader};
+  const Grounds wanted{choice.algorithm, in_levels ? provisions().find_leaders() : 0,
+                       situation_.tally, call_.two_gpus, is_refused(choice)};
   if (executor_ && planned_for_ == wanted) return;
   plan::Schedule schedule = choice.algorithm->build(call_, situation_.tally);
-  if (is_refused(choice)) discard_result(schedule);
+  if (wanted.refused) discard_result(schedule);
   executor_.emplace(resources_, call_, operands_, std::move(schedule));
   planned_for_ = wanted;
 }

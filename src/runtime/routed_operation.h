@@ -16,9 +16,11 @@ class RoutedOperation final : public Operation, private Voter {
  public:
   RoutedOperation(Job& job, Team* team, CallArguments&& arguments, const Routing& routing);
 
+  // For a call that has finished: makes it the same call on other buffers.
+  void repeat_on(const Buffers& buffers);
   void start(const std::shared_ptr<Operation>& self) override;
   bool runs_by_itself() const override { return track_ != nullptr; }
-  bool is_voting_across_nodes() const { return call_.spread != nullptr && !voted_; }
+  bool is_voting_across_nodes() const override { return call_.spread != nullptr && !voted_; }
 
   // Of a blocking call that has finished: why it has done nothing, and is to be the MPI's own.
   plan::Reason passed_on() const { return passed_on_; }
@@ -27,6 +29,7 @@ class RoutedOperation final : public Operation, private Voter {
  private:
   exec::Task run();
   void release() override { turn_.reset(); }
+  bool is_misaligned() const;
   plan::Ballot ballot();
   Gate* blocking_gate() const;
   void note(const std::optional<Verdict>& verdict);
@@ -38,8 +41,15 @@ class RoutedOperation final : public Operation, private Voter {
   std::shared_ptr<Track> track_;
   plan::Situation before_vote_;
   std::exception_ptr description_error_;
-  // A persistent call keeps its plan for as long as the choice stays the same.
-  std::pair<const plan::Algorithm*, std::uint64_t> planned_for_{};
+  // A call that is started again keeps its plan for as long as these stay the same.
+  struct Grounds {
+    const plan::Algorithm* algorithm;
+    std::uint64_t gpu_leaders;
+    plan::Tally tally;
+    bool two_gpus;
+    bool refused;
+    bool operator==(const Grounds&) const = default;
+  } planned_for_{};
 
   // Of one start.
   std::uint64_t call_number_ = 0;

@@ -69,9 +69,7 @@ class Service {
     if (call_.collective != Collective::other) admission = admit(size);
     if (team_ != nullptr) team_->last_call_on_host = !buffers_.on_device();
     if (!admission.track && !ordered_) return make_own_call(admission.no_vote);
-    plan::Reason passed_on = nullptr;
-    const int code = route(std::move(admission), passed_on);
-    return passed_on == nullptr ? code : make_own_call(passed_on);
+    return route(std::move(admission));
   }
 
   // Makes the MPI's own call, or one in its place that the MPI gets right.
@@ -157,21 +155,23 @@ class Service {
             gpu::driver.current_context.unchecked(&context) == CUDA_SUCCESS && context != nullptr);
   }
 
-  // Sets `passed_on` if the ranks agree that a blocking call is the MPI's after all.
-  int route(Admission admission, plan::Reason& passed_on) {
-    CallArguments arguments = routed_arguments(call_, buffers_, *team_);
-    const Routing routing{std::move(admission), reducer_, ordered_};
-    if (how_.mode != Mode::blocking) return perform<RoutedOperation>(std::move(arguments), routing);
-    RoutedOperation operation(job_, team_, with_size(std::move(arguments)), routing);
-    operation.start(nullptr);
-    if (operation.is_voting_across_nodes()) {
-      job_.progress->wait_for_vote(
-          [&] { return operation.poll() || !operation.is_voting_across_nodes(); });
+  int route(Admission admission) {
+    const Signature signature(call_, buffers_, *team_, admission);
+    std::shared_ptr<RoutedOperation> operation = team_->repeats.find(signature);
+    const bool is_new = !operation;
+    if (is_new) {
+      operation = std::make_shared<RoutedOperation>(
+          job_, team_, with_size(routed_arguments(call_, buffers_, *team_)),
+          Routing{std::move(admission), reducer_, ordered_});
+    } else {
+      operation->repeat_on(buffers_);
     }
-    job_.progress->wait_until([&] { return operation.poll(); });
-    passed_on = operation.passed_on();
-    sizes_differ_ = operation.sizes_differ();
-    return operation.report();
+    const int code = how_.mode == Mode::blocking ? run_to_end(*operation) : hand_over(operation);
+    // An error handler may have freed the communicator.
+    if (is_new && code == MPI_SUCCESS) team_->repeats.keep(signature, operation);
+    if (how_.mode != Mode::blocking || operation->passed_on() == nullptr) return code;
+    sizes_differ_ = operation->sizes_differ();
+    return make_own_call(operation->passed_on());
   }
 
   CallArguments&& with_size(CallArguments&& arguments) const {
@@ -181,15 +181,28 @@ class Service {
     return std::move(arguments);
   }
 
-  template <class Kind, class... More>
-  int perform(CallArguments&& arguments, const More&... more) {
-    if (how_.mode == Mode::blocking) {
-      Kind operation(job_, team_, with_size(std::move(arguments)), more...);
-      operation.start(nullptr);
-      job_.progress->wait_until([&] { return operation.poll(); });
-      return operation.report();
+  template <class Kind>
+  int perform(CallArguments&& arguments, const Staging& staging) {
+    if (how_.mode != Mode::blocking) {
+      return hand_over(
+          std::make_shared<Kind>(job_, team_, with_size(std::move(arguments)), staging));
     }
-    auto operation = std::make_shared<Kind>(job_, team_, with_size(std::move(arguments)), more...);
+    Kind operation(job_, team_, with_size(std::move(arguments)), staging);
+    return run_to_end(operation);
+  }
+
+  int run_to_end(Operation& operation) const {
+    operation.start(nullptr);
+    if (operation.is_voting_across_nodes()) {
+      job_.progress->wait_for_vote(
+          [&] { return operation.poll() || !operation.is_voting_across_nodes(); });
+    }
+    job_.progress->wait_until([&] { return operation.poll(); });
+    return operation.report();
+  }
+
+  // Gives the application its request.
+  int hand_over(std::shared_ptr<Operation> operation) const {
     if (how_.mode == Mode::persistent) {
       *how_.request = job_.requests.add_persistent(std::move(operation), how_.comm);
       return MPI_SUCCESS;

@@ -115,6 +115,7 @@ int Teams::copy_attribute(MPI_Comm, int, void*, void* parent, void* copy, int* c
 int Teams::delete_attribute(MPI_Comm, int, void* holder, void*) {
   const std::unique_ptr<Holder> team(static_cast<Holder*>(holder));
   (*team)->freed = true;
+  (*team)->repeats.clear();
   ++frees;
   return MPI_SUCCESS;
 }
@@ -195,6 +196,7 @@ void Teams::open(Team& team, MPI_Comm comm) {
 void Teams::close_boards() {
   const std::scoped_lock lock(mutex_);
   for (Team* team : all_) {
+    team->repeats.clear();
     team->board.reset();
     team->assembly.reset();
   }

@@ -11,6 +11,7 @@
 #include "runtime/assembly.h"
 #include "runtime/gate.h"
 #include "runtime/neighbours.h"
+#include "runtime/repeats.h"
 
 namespace pmpiaccel::runtime {
 
@@ -66,6 +67,7 @@ struct Team : std::enable_shared_from_this<Team> {
   plan::Reason never_votes = nullptr;
   std::shared_ptr<Assembly> assembly;  // from the first vote across nodes
 
+  Repeats repeats;
   std::uint64_t persistent_calls = 0;
   bool last_call_on_host = false;
   bool last_vote_on_host = false;  // or would-be vote, with bytes

@@ -68,6 +68,10 @@ int main(int argc, char** argv) try {
     launched &= measure(named("Allreduce"), [&] {
       MPI_Allreduce(send, recv, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     });
+    // More sizes than the library keeps plans for.
+    launched &= measure(named("Allreduce, varied,"), [&, calls = 0]() mutable {
+      MPI_Allreduce(send, recv, count + calls++ % 100, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    });
     launched &= measure(named("Iallreduce"), [&] {
       MPI_Iallreduce(send, recv, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
       MPI_Wait(&request, MPI_STATUS_IGNORE);

@@ -1,4 +1,4 @@
-// Persistent calls, started many times and in any order.
+// Persistent calls, started many times and in any order, and calls that the library restarts.
 #include <algorithm>
 
 #include "ranks/calls.h"
@@ -60,6 +60,19 @@ SCENARIO(restarted_exchanges) {
   const auto with_an_idle_rank = [](int from, int to) { return from == 1 || to == 1 ? 0 : 9000; };
   restart(Exchange(with_an_idle_rank, kPersistent),
           Exchange(even(5), {.form = Form::wide_persistent, .in_place = true}));
+}
+
+// Rank 0's arguments stay the same but for its buffers, while those of its peers change.
+SCENARIO(repeated_calls) {
+  for (const Form form : kBlockingAndNot) {
+    int seed = 0;
+    for (const Memory memory : {Memory::device, Memory::pool, Memory::device, Memory::vmm}) {
+      const Setup setup = all_in(memory, {.form = form, .seed = ++seed});
+      Reduction(kMediumInts, setup).run();
+      const std::int64_t between_others = seed % 2 == 0 ? 5 * kMediumInts : 1;
+      Exchange([&](int from, int to) { return from * to == 0 ? 7 : between_others; }, setup).run();
+    }
+  }
 }
 
 SCENARIO(restarted_across_nodes) {

@@ -62,6 +62,10 @@ ON_EACH_ROUTE(persistent, reductions,
                             "misused_persistent_requests"},
               .ranks = 3)
 ON_EACH_EXCHANGE_ROUTE(persistent, exchanges, .scenarios = {"restarted_exchanges"}, .ranks = 3)
+JOB_TEST(persistent, repeated_calls, ({twoshot, direct}), .scenarios = {"repeated_calls"},
+         .ranks = 3, .needs = Needs::separate_gpus, .variables = {"PMPIACCEL_SCRATCH=2M"})
+JOB_TEST(persistent, repeated_calls_on_one_gpu, ({shared}), .scenarios = {"repeated_calls"},
+         .ranks = 3, .gpus = 1, .variables = {"PMPIACCEL_SCRATCH=2M"})
 JOB_TEST(persistent, through_the_mpi, ({staged}), .scenarios = {"restarted_across_nodes"},
          .ranks = 3, .nodes = 2, .variables = {kNoThreadMultiple})
 Test(persistent, through_the_mpi_in_rank_order) {
