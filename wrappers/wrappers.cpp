@@ -1,16 +1,16 @@
 // Turns each row of calls.def into exported functions.
-#include <dlfcn.h>
-
 #include <boost/preprocessor/punctuation/comma_if.hpp>
 #include <boost/preprocessor/seq/for_each_i.hpp>
 #include <boost/preprocessor/variadic/to_seq.hpp>
 
 #include "callers.h"
+#include "exec/own_requests.h"
 #include "exec/portable_mpi.h"
 #include "runtime/handlers.h"
 
 using namespace pmpiaccel::runtime;
 using pmpiaccel::Collective;
+using pmpiaccel::exec::after_this_library;
 using enum Flow;
 using enum Mode;
 
@@ -39,11 +39,6 @@ struct Next {
     return Function(arguments...);  // NOLINT(bugprone-narrowing-conversions)
   }
 };
-
-template <class Function>
-Function* after_this_library(Function* /*own*/, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
-}
 
 bool passes_through() { return passing_through.load(std::memory_order_relaxed); }
 

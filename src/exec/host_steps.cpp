@@ -52,6 +52,9 @@ void Executor::take(const plan::FoldPieces& step) {
     if (call_.kernels_reduce) {
       reduce_into(next, next - bytes, bytes, operands_.reduction);
     } else {
+#ifdef OPEN_MPI  // It would crash.
+      if (!exists(MPI_COMM_SELF)) throw Error("a reproducible sum of this type needs MPI_Init");
+#endif
       check_mpi(PMPI_Reduce_local(next - bytes, next,
                                   static_cast<int>(bytes / call_.send.layout->size()),
                                   operands_.send.type, operands_.handed.op));

@@ -97,7 +97,7 @@ void Network::move_letters() {
     int found = 0;
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status;
-    check_network(PMPI_Improbe(MPI_ANY_SOURCE, kLetterTag, comm_, &found, &message, &status));
+    check_network(probe_own(kLetterTag, comm_, &found, &message, &status));
     if (found == 0) break;
     int bytes = 0;
     check_network(PMPI_Get_count(&status, MPI_BYTE, &bytes));

@@ -36,10 +36,14 @@ struct Elements {
     return one(std::get<Buffer>(arguments), std::get<Count>(arguments),
                std::get<Count + 1>(arguments));
   }
+  static void leave_out(const auto& arguments) {
+    std::get<Buffer>(arguments) = nullptr;
+    std::get<Count>(arguments) = 0;
+  }
 };
 // A buffer that its size follows.
 template <std::size_t Buffer>
-struct Bytes {
+struct Bytes : Elements<Buffer> {
   static Side in(const auto& arguments) {
     return one(std::get<Buffer>(arguments), std::get<Buffer + 1>(arguments), MPI_BYTE);
   }
@@ -47,23 +51,36 @@ struct Bytes {
 template <std::size_t Buffer>
 struct Address {
   static Side in(const auto& arguments) { return one(std::get<Buffer>(arguments), 1, MPI_BYTE); }
+  static void leave_out(const auto& arguments) { std::get<Buffer>(arguments) = nullptr; }
 };
 
-template <class Errors, class... Used>
+// The application won't wait for the request of a call that has failed, but peers need it to end.
+inline void finish_if_request(MPI_Request* request) { PMPI_Wait(request, MPI_STATUS_IGNORE); }
+template <class Other>
+void finish_if_request(Other /*argument*/) {}
+
+// A rank that is refused in a collective call takes part with no data, so that its peers go on.
+template <bool Collective, class Errors, class... Used>
 struct Guard {
   template <class Next, class... Arguments>
   int operator()(Next next, Arguments... arguments) const {
     const auto all = std::tie(arguments...);
     for (const Side& buffer : {Used::in(all)...}) {
-      if (const int code = check_buffer(next.name, Errors::one_sided, buffer)) {
-        Errors::raise(all, code);
-        return code;
+      const int code = check_buffer(next.name, Errors::one_sided, buffer);
+      if (code == MPI_SUCCESS) continue;
+      Errors::raise(all, code);
+      if constexpr (Collective) {
+        (Used::leave_out(all), ...);
+        if (next(arguments...) == MPI_SUCCESS) (finish_if_request(arguments), ...);
       }
+      return code;
     }
     return next(arguments...);
   }
 };
 template <class Errors, class... Used>
-constexpr Guard<Errors, Used...> guard;
+constexpr Guard<false, Errors, Used...> guard;
+template <class Errors, class... Used>
+constexpr Guard<true, Errors, Used...> guard_all;
 
 }  // namespace pmpiaccel::runtime

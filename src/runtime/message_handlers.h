@@ -123,8 +123,8 @@ int replaces(Next next, void* buffer, MPI_Count count, MPI_Datatype type, int ta
 
 // For a call without buffers, which is wrapped only because it may show that a receive is complete.
 template <class Next, class... Arguments>
-int unchanged(Next next, Arguments... arguments) {
-  return next(arguments...);
+int revealing(Next next, Arguments... arguments) {
+  return after_freed_receives(next(arguments...));
 }
 
 }  // namespace pmpiaccel::runtime

@@ -100,6 +100,7 @@ SCENARIO(one_sided_calls_refuse) {
     MPI_Win made = MPI_WIN_NULL;
     REFUSED_ON_COMM(MPI_COMM_WORLD, MPI_Win_create, device, 16, 4, MPI_INFO_NULL, MPI_COMM_WORLD,
                     &made)
+    OK(MPI_Win_free(&made));
     REFUSED(MPI_Win_attach, window, device, 16);
     REFUSED(MPI_Put, device, 4, MPI_INT, 0, 0, 4, MPI_INT, window);
     REFUSED(MPI_Rget, device, 4, MPI_INT, 0, 0, 4, MPI_INT, window, &request);
@@ -154,6 +155,35 @@ SCENARIO(file_calls_refuse) {
   OK(MPI_File_close(&file));
 }
 
+// For two ranks, of which the first has host memory.
+SCENARIO(peers_of_a_refused_rank_go_on) {
+  const bool refused = world_rank() == 1;
+  const Array<int> values(4, {7}, {refused ? Memory::device : Memory::host});
+  const auto expect = [&](const char* call, int code) {
+    refused ? expect_refusal(call, code, 0) : OK(code);
+  };
+  MPI_File file = MPI_FILE_NULL;
+  OK(MPI_File_open(MPI_COMM_WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
+  const MPI_Offset place = MPI_Offset{16} * world_rank();
+  expect("MPI_File_write_at_all",
+         MPI_File_write_at_all(file, place, values.data(), 4, MPI_INT, MPI_STATUS_IGNORE));
+  MPI_Request request = MPI_REQUEST_NULL;
+  expect("MPI_File_iread_at_all",
+         MPI_File_iread_at_all(file, place, values.data(), 4, MPI_INT, &request));
+  if (!refused) wait_for(request);
+  values.expect({7});
+  MPI_Offset bytes = 0;
+  OK(MPI_File_get_size(file, &bytes));
+  if (!refused) CHECK_EQUAL(bytes, 16);
+  OK(MPI_File_close(&file));
+
+  const Comm comm = world_copy();
+  OK(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+  MPI_Win window = MPI_WIN_NULL;
+  expect("MPI_Win_create", MPI_Win_create(values.data(), 16, 4, MPI_INFO_NULL, comm, &window));
+  OK(MPI_Win_free(&window));
+}
+
 SCENARIO(partitioned_and_buffered_calls_refuse) {
   const Array<int> device(1000, {1});
   MPI_Request request = MPI_REQUEST_NULL;
@@ -163,6 +193,9 @@ SCENARIO(partitioned_and_buffered_calls_refuse) {
   REFUSED_ON_COMM(comm, MPI_Precv_init, device.data(), 2, 4, MPI_INT, 0, kTag, comm, MPI_INFO_NULL,
                   &request)
   REFUSED_ON_COMM(MPI_COMM_SELF, MPI_Buffer_attach, device.data(), 4000)
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+  REFUSED_ON_COMM(comm, MPI_Comm_attach_buffer, comm, device.data(), 4000)
+#endif
 }
 
 const void* watched = nullptr;

@@ -66,19 +66,19 @@ std::vector<Mistake> mistakes([[maybe_unused]] MPI_Datatype uncommitted) {
   };
 }
 
-// Each MPI leaves some mistakes unchecked. A child process finds out, in silence.
-bool crashes(const std::function<void()>& work) {
+// Each MPI leaves some mistakes unchecked, and then crashes or spoils its heap. A child process
+// finds out, in silence.
+bool is_refused(const std::function<int()>& call) {
   const pid_t child = fork();
   CHECK(child >= 0);
   if (child == 0) {
     close(STDERR_FILENO);
     for (const int number : {SIGSEGV, SIGABRT}) std::signal(number, _exit);
-    work();
-    _exit(0);
+    _exit(call() != MPI_SUCCESS ? 0 : 1);
   }
   int status = -1;
   CHECK_EQUAL(waitpid(child, &status, 0), child);
-  return status != 0;
+  return status == 0;
 }
 
 // Returns whether the MPI takes it for a mistake, on host buffers. If so, its answer is the one to
@@ -103,12 +103,11 @@ bool compare_with_the_mpi(Order order, const Mistake& mistake, ErrorLog& errors)
   // MPICH 4.0 forgets this check in some reductions, and crashes.
   const bool unchecked = reduces(order.kind) && order.kind != reduce_scatter &&
                          std::string_view(mistake.name) == kNegativeReceiveCount;
-  if (!unchecked && crashes([&] { attempt(Memory::host, true); })) return false;
+  if (!unchecked && !is_refused([&] { return attempt(Memory::host, true).first; })) return false;
   const auto expected =
       unchecked ? std::pair(MPI_ERR_COUNT,
                             std::vector<ErrorLog::Entry>{{order.setup.comm, MPI_ERR_COUNT}})
                 : attempt(Memory::host, true);
-  if (expected.first == MPI_SUCCESS) return false;
   note(call, Data::invalid, order.setup.comm, 0);
   for (const Memory memory : {Memory::host, Memory::device}) {
     const auto found = attempt(memory, false);

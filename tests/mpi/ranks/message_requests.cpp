@@ -113,7 +113,9 @@ SCENARIO(freed_receives) {
         int value = 0;
         OK(MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD));
       },
-      signal([] {
+      [] { world_copy(); },
+      // As the Fortran 2008 bindings do.
+      [] { OK(PMPI_Barrier(MPI_COMM_WORLD)); }, signal([] {
         MPI_Request request = MPI_REQUEST_NULL;
         OK(MPI_Irecv(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, &request));
         wait_for(request);

@@ -136,6 +136,35 @@ SCENARIO(persistent_requests_in_every_way) {
   for (MPI_Request& request : requests) OK(MPI_Request_free(&request));
 }
 
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+SCENARIO(statuses_of_several_requests) {
+  const std::function<int(MPI_Request*)> questions[] = {
+      [done = 0](MPI_Request* two) mutable {
+        OK(MPI_Request_get_status_all(2, two, &done, MPI_STATUSES_IGNORE));
+        return done;
+      },
+      [done = 0, index = 0](MPI_Request* two) mutable {
+        OK(MPI_Request_get_status_any(2, two, &index, &done, MPI_STATUS_IGNORE));
+        return done != 0 && index == 1;
+      },
+      [done = 0, indices = std::array<int, 2>{}](MPI_Request* two) mutable {
+        OK(MPI_Request_get_status_some(2, two, &done, indices.data(), MPI_STATUSES_IGNORE));
+        return done == 1 && indices[0] == 1;
+      }};
+  for (const auto& is_done : questions) {
+    for (const Form form : {Form::nonblocking, Form::persistent}) {
+      Reduction reduction(100, {.form = form});
+      reduction.start();
+      std::array requests{MPI_REQUEST_NULL, reduction.request};
+      while (is_done(requests.data()) == 0) nap(std::chrono::microseconds(50));
+      reduction.expect_result();
+      reduction.finish();
+      if (form == Form::persistent) OK(MPI_Request_free(&reduction.request));
+    }
+  }
+}
+#endif
+
 SCENARIO(misused_persistent_requests) {
   Reduction reduction(10, kPersistent);
   ErrorLog errors({MPI_COMM_WORLD});

@@ -1,4 +1,6 @@
 // Requests, progress, threads and streams.
+#include <mpi.h>
+
 #include "suite/job.h"
 
 namespace mpitest {
@@ -62,6 +64,10 @@ ON_EACH_ROUTE(persistent, reductions,
                             "misused_persistent_requests"},
               .ranks = 3)
 ON_EACH_EXCHANGE_ROUTE(persistent, exchanges, .scenarios = {"restarted_exchanges"}, .ranks = 3)
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+JOB_TEST(persistent, statuses_of_several, ({oneshot}),
+         .scenarios = {"statuses_of_several_requests"})
+#endif
 JOB_TEST(persistent, repeated_calls, ({twoshot, direct}), .scenarios = {"repeated_calls"},
          .ranks = 3, .needs = Needs::separate_gpus, .variables = {"PMPIACCEL_SCRATCH=2M"})
 JOB_TEST(persistent, repeated_calls_on_one_gpu, ({shared}), .scenarios = {"repeated_calls"},

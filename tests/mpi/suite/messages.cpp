@@ -91,6 +91,9 @@ Test(messages, without_a_report) {
 
 Test(refusals, one_sided) { expect_refusals({.scenarios = {"one_sided_calls_refuse"}}); }
 Test(refusals, files) { expect_refusals({.scenarios = {"file_calls_refuse"}}); }
+Test(refusals, leave_no_peer_waiting) {
+  expect_refusals({.scenarios = {"peers_of_a_refused_rank_go_on"}});
+}
 Test(refusals, partitioned_and_buffered) {
   expect_refusals({.scenarios = {"partitioned_and_buffered_calls_refuse"}});
 }
