@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <charconv>
 #include <map>
 #include <numeric>
 #include <sstream>
@@ -100,6 +101,27 @@ void read_map_budget(std::string_view text, Settings& into) {
     throw Error("auto, or a size such as 0 or 4G");
 }
 
+void read_timeout(std::string_view text, Settings& into) {
+  using namespace std::chrono_literals;
+  using Unit = std::pair<std::string_view, std::chrono::milliseconds>;
+  constexpr Unit kUnits[] = {{"", 1s},       {"ms", 1ms}, {"s", 1s},     {"sec", 1s},
+                             {"second", 1s}, {"m", 1min}, {"min", 1min}, {"minute", 1min},
+                             {"h", 1h},      {"hr", 1h},  {"hour", 1h}};
+  into.timeout.reset();
+  if (folded(text) == "off" || folded(text) == "none") return;
+  double number = -1;
+  const char* end =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed).ptr;
+  std::string name = folded(text.substr(end - text.data()));
+  if (name.size() > 2 && name.ends_with('s')) name.pop_back();
+  const Unit* unit = std::ranges::find(kUnits, name, &Unit::first);
+  if (unit == std::end(kUnits) || !(number >= 0 && number * unit->second <= 1000h)) {
+    throw Error("off, or a time such as 90, 90s, 5m or 1.5h, up to 1000h");
+  }
+  if (number > 0)
+    into.timeout = std::chrono::ceil<std::chrono::milliseconds>(number * unit->second);
+}
+
 constexpr std::string_view kOrderNames[] = {"default-stream", "device", "none"};
 
 constexpr Setting kSettings[] = {
@@ -110,6 +132,9 @@ constexpr Setting kSettings[] = {
      [](std::string_view text, Settings& into) { into.strict = read_switch(text); }},
     {"PMPIACCEL_REPRODUCIBLE", "0", true,
      [](std::string_view text, Settings& into) { into.reproducible = read_switch(text); }},
+    {"PMPIACCEL_VERIFY", "0", true,
+     [](std::string_view text, Settings& into) { into.verify = read_switch(text); }},
+    {"PMPIACCEL_TIMEOUT", "off", false, read_timeout},
     {"PMPIACCEL_SCRATCH", "16M", true, read_scratch},
     {"PMPIACCEL_SEGMENT", "1M", true, read_segment},
     {"PMPIACCEL_THREAD_MULTIPLE", "auto", false, read_thread_multiple},
@@ -188,8 +213,8 @@ SettingsReading read_settings(const char* const* environment) {
 
 std::uint64_t job_wide_fingerprint(const Settings& settings) {
   std::uint64_t fingerprint =
-      hash_of(settings.enable, settings.strict, settings.reproducible, settings.scratch_bytes,
-              settings.segment_bytes, settings.report.empty());
+      hash_of(settings.enable, settings.strict, settings.reproducible, settings.verify,
+              settings.scratch_bytes, settings.segment_bytes, settings.report.empty());
   for (const auto& route : settings.forced_routes) {
     fingerprint = hash_of(fingerprint, route ? index_of(*route) : kRouteNames.size());
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,6 +21,8 @@ struct Settings {
   std::array<std::optional<Route>, kCollectiveNames.size()> forced_routes;
   bool strict{};
   bool reproducible{};
+  bool verify{};
+  std::optional<std::chrono::milliseconds> timeout;
   std::int64_t scratch_bytes{};
   std::int64_t segment_bytes{};
   std::optional<bool> thread_multiple;           // empty to go by the launcher's variables

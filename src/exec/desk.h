@@ -30,8 +30,10 @@ struct alignas(64) Claim {
   bool operator==(const Claim&) const = default;
 };
 
-// How to map those allocations. It is stable during the rank's turn.
+// Who the rank is, and how to map those allocations. It is stable during the rank's turn.
 struct alignas(64) Desk {
+  int world_rank;
+  int process;
   std::uint64_t withdrawals;
   std::size_t live_count;
   std::uint64_t live_ids[gpu::Exports::kCapacity];

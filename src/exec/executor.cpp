@@ -72,12 +72,12 @@ Task Executor::run(Turn* turn, std::span<const plan::Step> steps) {
       const plan::Await oldest{queue};
       while (!queues_[index_of(queue)].marks.empty()) co_await take(oldest);
     }
-  } catch (...) {
+  } catch (const std::exception& failure) {
     error = std::current_exception();
+    abort_peer_work(failure.what());
   }
 
   if (error) {
-    abort_peer_work();
     for (const Queue queue : kAllQueues) {
       if (context(queue) == nullptr) continue;
       co_await until([&] { return context(queue)->stopped(stream(queue)); });
@@ -92,8 +92,8 @@ Task Executor::run(Turn* turn, std::span<const plan::Step> steps) {
   if (error) std::rethrow_exception(error);
 }
 
-void Executor::abort_peer_work() {
-  if (link_ || (turn_ != nullptr && turn_->held())) turn_->fail();
+void Executor::abort_peer_work(const char* cause) {
+  if (link_ || (turn_ != nullptr && turn_->held())) turn_->fail(cause);
   if (link_ && workspace_ != nullptr) workspace_->abort();
   if (nccl_ != nullptr) nccl_->abort();
 }

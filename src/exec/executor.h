@@ -59,7 +59,7 @@ class Executor {
   // executor.cpp
   Task start(const plan::Step& step);
   void lease_staging();
-  void abort_peer_work();
+  void abort_peer_work(const char* cause);
   // For each poll of a wait for the GPU. Throws if its work will never end.
   void keep_watch();
   void take(const plan::Mark& step);

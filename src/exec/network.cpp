@@ -76,10 +76,13 @@ bool Network::receive(std::uint64_t key, std::span<std::byte> text) {
   return true;
 }
 
-bool Network::has_come(std::uint64_t key) {
+std::optional<std::string> Network::peek(std::uint64_t key) {
   const std::scoped_lock lock(mutex_);
   move_letters();
-  return arrived_.contains(key);
+  const auto letter = arrived_.find(key);
+  if (letter == arrived_.end()) return std::nullopt;
+  const auto text = std::span(letter->second).subspan(kKeyBytes);
+  return std::string(reinterpret_cast<const char*>(text.data()), text.size());
 }
 
 void Network::poll() {

@@ -8,7 +8,9 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -39,7 +41,7 @@ class Network {
   // False if it has not come yet.
   bool receive(std::uint64_t key, std::span<std::byte> text);
   // Leaves it where it is.
-  bool has_come(std::uint64_t key);
+  std::optional<std::string> peek(std::uint64_t key);
   void poll();
 
   // For a call's data. Turns keep those in order, so it only keeps a failed call's from the next's.

@@ -68,6 +68,7 @@ Task NetworkLane::flush() {
 }
 
 void NetworkLane::watch() const {
+  node().throw_if_halted();
   if (serial_ == 0) return;
   node().throw_if_broken();
   throw_if_failed(serial_);
@@ -141,16 +142,17 @@ Task NetworkLane::exchange(std::span<const std::byte> own, std::span<std::byte> 
 }
 
 // Whoever has heard need not pass it on: the first to fail has told everyone.
-void NetworkLane::tell_of_failure(std::uint64_t serial) const noexcept try {
-  if (network_.has_come(hash_of(serial))) return;
-  for (const int peer : roster_.world_ranks) network_.send(peer, hash_of(serial), {});
+void NetworkLane::tell_of_failure(std::uint64_t serial, std::string_view cause) const noexcept try {
+  if (network_.peek(hash_of(serial))) return;
+  for (const int peer : roster_.world_ranks) {
+    network_.send(peer, hash_of(serial), std::as_bytes(std::span(cause)));
+  }
 } catch (const std::exception& error) {
   log(LogLevel::error, "can't tell the other nodes of a failure: {}", error.what());
 }
 
 void NetworkLane::throw_if_failed(std::uint64_t serial) const {
-  if (network_.has_come(hash_of(serial)))
-    throw Error("another rank failed in the middle of the call");
+  if (const auto cause = network_.peek(hash_of(serial))) throw Error(*cause);
 }
 
 }  // namespace pmpiaccel::exec

@@ -30,7 +30,7 @@ class NetworkLane final : public Lane {
   std::span<const int> neighbours() const { return roster_.spread.ranks_on(own_node()); }
   bool is_head() const { return rank() == neighbours()[0]; }
 
-  // Until it has a serial number, a call can't fail, and no wait here ends early.
+  // Until it has a serial number, a call can't fail, and a wait here ends early only on a halt.
   void begin_call(std::uint64_t call);
   // The same on all ranks, and for no other call of the job.
   void set_serial(std::uint64_t serial) { serial_ = serial; }
@@ -44,7 +44,7 @@ class NetworkLane final : public Lane {
   Task hand_out(std::span<const std::byte> all, std::size_t stride, std::span<std::byte> own);
 
   // For any call, also one whose turn has ended.
-  void tell_of_failure(std::uint64_t serial) const noexcept;
+  void tell_of_failure(std::uint64_t serial, std::string_view cause) const noexcept;
   void throw_if_failed(std::uint64_t serial) const;
 
  private:

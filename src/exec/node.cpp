@@ -1,6 +1,11 @@
 #include "exec/node.h"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <cstring>
+#include <fstream>
 #include <mutex>
 #include <utility>
 
@@ -17,6 +22,15 @@ constexpr std::size_t kHeapBytesPerRank = 28 << 20;
 constexpr std::size_t kLargestPage = 64 << 10;
 // Every job crosses 2^32 within its first calls, so a truncated stamp can't stay hidden.
 constexpr kernels::Stamp kFirstStamp = (kernels::Stamp{1} << 32) - 100;
+
+// A process that its launcher has not yet reaped is still there for `kill`.
+bool has_died(int process) {
+  if (kill(process, 0) != 0) return errno == ESRCH;
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/{}/status", process)), status, '\0');
+  return status.find("\nState:\tZ") != std::string::npos &&
+         status.find("\nThreads:\t1\n") != std::string::npos;
+}
 
 }  // namespace
 
@@ -36,8 +50,10 @@ std::size_t Node::segment_bytes(int ranks) {
   return carver.used();
 }
 
-Node::Node(Mapping segment, int rank, int ranks)
+Node::Node(Mapping segment, int rank, int ranks, int world_rank)
     : segment_(std::move(segment)), carver_(segment_.data()), layout_(carver_, ranks), rank_(rank) {
+  desk(rank).world_rank = world_rank;
+  desk(rank).process = getpid();
   if (rank != 0) return;
   layout_.header->clock = kFirstStamp;
   layout_.header->heap_used = sizeof(Entry);
@@ -45,9 +61,14 @@ Node::Node(Mapping segment, int rank, int ranks)
 
 void Node::lock() const {
   std::atomic<int>& holder = layout_.header->lock_holder;
-  for (Backoff backoff(256, Backoff::Then::sleep);; backoff.pause()) {
-    int seen = kNobody;
-    if (holder.compare_exchange_strong(seen, rank_ + 1, std::memory_order_acquire)) return;
+  constexpr unsigned kTriesPerLook = 1024;
+  Backoff backoff(256, Backoff::Then::sleep);
+  int seen = kNobody;
+  for (unsigned tries = 1;
+       !holder.compare_exchange_strong(seen, rank_ + 1, std::memory_order_acquire); ++tries) {
+    // The next try takes the lock from a holder that has died.
+    if (tries % kTriesPerLook != 0 || !halt_if_dead(seen - 1)) seen = kNobody;
+    backoff.pause();
   }
 }
 
@@ -63,7 +84,25 @@ kernels::Stamp Node::draw(std::span<const int> members, std::span<Ticket> ticket
 }
 
 void Node::throw_if_broken() const {
-  if (broken()) throw Error("a rank on this node failed in the middle of a call");
+  if (!broken()) return;
+  throw_if_halted();
+  throw Error(layout_.header->broken.text());
+}
+
+void Node::halt(std::string_view cause) const {
+  layout_.header->halted.post(cause);
+  set_broken(cause);
+}
+
+void Node::throw_if_halted() const {
+  if (halted()) throw Error(layout_.header->halted.text());
+}
+
+bool Node::halt_if_dead(int node_rank) const {
+  const Desk& peer = desk(node_rank);
+  if (!has_died(peer.process)) return false;
+  halt(fmt::format("rank {} has died", peer.world_rank));
+  return true;
 }
 
 Node::Offset& Node::link_to(std::uint64_t id) const {

@@ -9,6 +9,8 @@
 #include "base/carver.h"
 #include "base/mapping.h"
 #include "exec/desk.h"
+#include "exec/notice.h"
+#include "exec/task.h"
 #include "kernels/workspace.h"
 
 namespace pmpiaccel::exec {
@@ -20,7 +22,7 @@ class Node {
  public:
   static std::size_t segment_bytes(int ranks);
   // Rank 0's must exist before another rank's is used.
-  Node(Mapping segment, int rank, int ranks);
+  Node(Mapping segment, int rank, int ranks, int world_rank);
 
   int rank() const { return rank_; }
   std::byte* window(int node_rank) const;
@@ -54,9 +56,27 @@ class Node {
 
   // Set when a rank fails after its peers have begun to rely on it. Every wait for a peer then
   // fails, and later calls are staged.
-  bool broken() const { return layout_.header->broken.load(std::memory_order_acquire); }
-  void set_broken() const { layout_.header->broken = true; }
+  bool broken() const { return layout_.header->broken.posted(); }
+  void set_broken(std::string_view cause) const { layout_.header->broken.post(cause); }
   void throw_if_broken() const;
+
+  // Set when a rank may never come: a call has timed out, or a process has died. The ranks are then
+  // out of step, so votes fail too, and so does every later collective on device memory.
+  void halt(std::string_view cause) const;
+  bool halted() const { return layout_.header->halted.posted(); }
+  void throw_if_halted() const;
+  // Returns whether it has.
+  bool halt_if_dead(int node_rank) const;
+
+  // For `co_await`: waits for something that no failure can hold up, but a halt.
+  template <class Condition>
+  auto unless_halted(Condition condition) const {
+    return until([this, condition] {
+      if (condition()) return true;
+      throw_if_halted();
+      return false;
+    });
+  }
 
   // The zeroed record that all members get for one id, or null for all of them. Its size must
   // follow from the number of members. It is reused once all have detached.
@@ -70,7 +90,8 @@ class Node {
   static constexpr int kNobody = 0;
 
   struct Header {
-    alignas(Carver::kLine) std::atomic<bool> broken;
+    alignas(Carver::kLine) Notice broken;
+    Notice halted;
     alignas(Carver::kLine) std::atomic<int> lock_holder;  // its node rank, plus 1
     kernels::Stamp clock;
     std::uint64_t job_clock;

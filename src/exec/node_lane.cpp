@@ -1,14 +1,39 @@
 #include "exec/node_lane.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 
 namespace pmpiaccel::exec {
 
+namespace {
+
+std::string listed(const std::vector<int>& ranks) {
+  constexpr std::size_t kMostNamed = 16;
+  const std::size_t named = std::min(ranks.size(), kMostNamed);
+  return fmt::format("rank{} {}{}", ranks.size() > 1 ? "s" : "",
+                     fmt::join(std::span(ranks).first(named), ", "),
+                     named < ranks.size() ? fmt::format(" and {} more", ranks.size() - named) : "");
+}
+
+}  // namespace
+
 NodeLane::Shared::Shared(Carver& carver, int ranks)
     : seats(carver.take<Seat>(ranks)),
       blocks(carver.take<Claim::Blocks>(
           seats.size() <= kernels::kMaxSharedRanks ? seats.size() * seats.size() : 0)) {}
+
+std::string NodeLane::who_is_late(std::uint64_t call) const {
+  std::vector<int> absent;
+  std::vector<int> busy;
+  for (std::size_t peer = 0; peer < seats_.size(); ++peer) {
+    if (seats_[peer].voted >= call) continue;
+    (seats_[peer].called < call ? absent : busy).push_back(node().desk(members()[peer]).world_rank);
+  }
+  if (!absent.empty()) return listed(absent) + " had not made the call";
+  return busy.empty() ? "" : listed(busy) + " had made the call, but had earlier GPU work left";
+}
 
 bool NodeLane::has_posted(std::size_t rank) const {
   if (note_of(rank).round.load(std::memory_order_acquire) == round_) return true;

@@ -19,6 +19,9 @@ class NodeLane final : public Lane {
   struct Seat {
     Note notes[2];
     Claim claim;
+    // Only for telling who is late: the last call that the rank has made, and that it has voted in.
+    alignas(Carver::kLine) std::atomic<std::uint64_t> called;
+    std::atomic<std::uint64_t> voted;
   };
   struct Shared {
     Shared(Carver& carver, int ranks);
@@ -32,6 +35,15 @@ class NodeLane final : public Lane {
   Task barrier() { return exchange({}, {}); }
   // Gives every rank the value that `root` has in `ok`. The root goes on without waiting.
   Task announce(int root, bool& ok);
+
+  void note_call(std::uint64_t call) {
+    seats_[rank()].called.store(call, std::memory_order_relaxed);
+  }
+  void note_vote(std::uint64_t call) {
+    seats_[rank()].voted.store(call, std::memory_order_relaxed);
+  }
+  // In words; empty if all have voted.
+  std::string who_is_late(std::uint64_t call) const;
 
   bool takes_claims() const { return !blocks_.empty(); }
   Claim& claim(std::size_t rank) const { return seats_[rank].claim; }

@@ -11,6 +11,7 @@
 #include "exec/ring_link.h"
 #include "exec/shared_gpu.h"
 #include "exec/survey_link.h"
+#include "exec/watchdog.h"
 #include "gpu/context.h"
 #include "gpu/pinned_pool.h"
 
@@ -19,7 +20,9 @@ namespace pmpiaccel::exec {
 // All that a process's calls share. Later members depend on earlier ones.
 struct Resources {
   explicit Resources(const Settings& settings)
-      : contexts(settings.scratch_bytes), shared_gpu(settings.map_budget_bytes) {}
+      : contexts(settings.scratch_bytes), shared_gpu(settings.map_budget_bytes) {
+    if (settings.timeout) watchdog.emplace(*settings.timeout);
+  }
 
   Links& links_of(std::size_t kind) { return links[std::min(kind, links.size() - 1)]; }
   void release_links(Lane& lane) {
@@ -27,6 +30,7 @@ struct Resources {
       links_of(kind).release(lane.links[kind]);
   }
 
+  std::optional<Watchdog> watchdog;
   std::optional<Node> node;
   gpu::Contexts contexts;
   gpu::PinnedPool pinned;

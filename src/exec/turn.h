@@ -31,7 +31,7 @@ class Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
-    if (held_) fail();  // peers count on the rest of this call
+    if (held_) fail("it gave up the call");  // peers count on the rest of this call
     end();
     node_.finish_call();
   }
@@ -54,12 +54,9 @@ class Turn {
   }
 
   // Ends the waits of all ranks in the call, and of all calls on this node.
-  void fail() noexcept {
-    if (std::exchange(failed_, true)) return;
-    node_.set_broken();
-    if (lanes_.network != nullptr) lanes_.network->tell_of_failure(serial_);
-  }
+  void fail(const char* cause) noexcept;
   void throw_if_failed() const {
+    node_.throw_if_halted();
     if (!cut_off_) node_.throw_if_broken();
     if (lanes_.network != nullptr) lanes_.network->throw_if_failed(serial_);
   }

@@ -10,11 +10,10 @@ namespace pmpiaccel::gpu {
 namespace {
 
 Allocation allocation_at(std::uint64_t id, std::uintptr_t address) {
-  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                      CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  const Range range = allocation_range(address);
   Allocation allocation{.id = id};
-  void* values[] = {&allocation.base, &allocation.bytes};
-  driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
+  allocation.base = range.begin;
+  allocation.bytes = range.end - range.begin;
   return allocation;
 }
 

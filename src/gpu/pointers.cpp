@@ -15,8 +15,6 @@
 namespace pmpiaccel::gpu {
 namespace {
 
-using detail::Range;
-
 Range find_static_data() {
   Range range;
   // The program comes first. Its last loaded segment holds .data and .bss.
@@ -90,6 +88,17 @@ Location detail::ask_driver(std::uintptr_t address) {
     location.kind = location.context != nullptr ? Kind::device : Kind::vmm;
   }
   return location;
+}
+
+Range allocation_range(std::uintptr_t address) {
+  if (!locate(address).on_device()) return {};
+  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                      CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  CUdeviceptr base = 0;
+  std::size_t bytes = 0;
+  void* values[] = {&base, &bytes};
+  driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
+  return {base, base + bytes};
 }
 
 bool driver_says_host(std::uintptr_t address) {

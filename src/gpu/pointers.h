@@ -26,14 +26,17 @@ struct Location {
 // Notes where the program's static data and heap are. Call once, before `locate`.
 void survey_process_memory();
 
-namespace detail {
-
 struct Range {
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;
 
   bool holds(std::uintptr_t address) const { return address >= begin && address < end; }
 };
+
+// Of the device allocation that holds the address; empty if none does.
+Range allocation_range(std::uintptr_t address);
+
+namespace detail {
 
 inline Range static_data;
 inline std::uintptr_t heap_start = UINTPTR_MAX;

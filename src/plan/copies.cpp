@@ -6,8 +6,9 @@ namespace pmpiaccel::plan {
 
 namespace {
 
-PlainBlocks::Side plain_side(Schedule& schedule, const Buffer& buffer, Role role) {
-  PlainBlocks::Side side{{role, 0}, buffer.blocks, !buffer.layout->dense()};
+PlainBlocks::Side plain_side(Schedule& schedule, const Buffer& buffer, Role role,
+                             bool even_if_dense = false) {
+  PlainBlocks::Side side{{role, 0}, buffer.blocks, even_if_dense || !buffer.layout->dense()};
   std::int64_t end = 0;
   std::optional<std::size_t> last;
   for (std::size_t peer = 0; peer < side.blocks.size(); ++peer) {
@@ -115,6 +116,25 @@ PlainBlocks add_plain_blocks(Schedule& schedule, const Call& call) {
 
 void unpack_received(Schedule& schedule, const Call& call, const PlainBlocks& sides) {
   copy_packed(schedule, Queue::inbound, call.recv, Role::recv, sides.to);
+}
+
+HostCopies add_host_copies(Schedule& schedule, const Call& call) {
+  const auto add = [&](const Buffer& buffer, Role role, std::int64_t reduced) {
+    PlainBlocks::Side side{};
+    if (reduces(call.collective)) {
+      side.place = reserve_staging(schedule, reduced * call.send.layout->extent());
+      copy(schedule, Queue::outbound, {*call.send.layout, reduced, {role, 0}, side.place, false});
+    } else {
+      side = plain_side(schedule, buffer, role, true);
+      copy_packed(schedule, Queue::outbound, buffer, role, side);
+    }
+    finish(schedule, Queue::outbound);
+    return side;
+  };
+  HostCopies copies{add(call.send, send_role(call), call.send.blocks[0].count)};
+  copies.steps_for_input = schedule.steps.size();
+  copies.result = add(call.recv, Role::recv, call.kept().count);
+  return copies;
 }
 
 }  // namespace pmpiaccel::plan

@@ -49,4 +49,12 @@ struct PlainBlocks {
 PlainBlocks add_plain_blocks(Schedule& schedule, const Call& call);
 void unpack_received(Schedule& schedule, const Call& call, const PlainBlocks& sides);
 
+// A call's input and its result, in staging: a reduction's as they lie, and an exchange's packed.
+struct HostCopies {
+  PlainBlocks::Side input;
+  PlainBlocks::Side result;
+  std::size_t steps_for_input = 0;  // the rest are for the result
+};
+HostCopies add_host_copies(Schedule& schedule, const Call& call);
+
 }  // namespace pmpiaccel::plan

@@ -121,7 +121,7 @@ exec::Task Assembly::NetworkTrack::chair(std::span<const plan::Ballot> ballots, 
   std::uint64_t serial = reservation.stamp();
   co_await lane_.merge_among_heads(bytes_of(serial), merge_as<std::uint64_t, keep_higher>);
   reservation.settle(serial);
-  co_await exec::until([&] { return reservation.is_next(); });
+  co_await lane_.node().unless_halted([&] { return reservation.is_next(); });
   std::vector<exec::Ticket> tickets(ballots.size());
   const Verdict verdict = draw_turn(lane_.node(), tally, *assembly_.neighbours_, ballots, tickets);
   for (std::size_t i = 0; i < outcomes.size(); ++i) {

@@ -51,7 +51,7 @@ exec::Task Board::NodeTrack::vote(std::uint64_t call, plan::Ballot ballot, const
     return peer.call.load(std::memory_order_acquire) >= call;
   };
   box_.cast(call, ballot);
-  co_await exec::until(
+  co_await lane_.node().unless_halted(
       [&] { return box_.complete(call) || std::ranges::any_of(abstentions_, abstained); });
   if (box_.complete(call)) verdict = box_.verdict();
 }

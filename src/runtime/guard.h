@@ -71,7 +71,9 @@ struct Guard {
       Errors::raise(all, code);
       if constexpr (Collective) {
         (Used::leave_out(all), ...);
-        if (next(arguments...) == MPI_SUCCESS) (finish_if_request(arguments), ...);
+        // In MPICH, a window's handle has the type of a request's.
+        if (next(arguments...) == MPI_SUCCESS && !Errors::one_sided)
+          (finish_if_request(arguments), ...);
       }
       return code;
     }

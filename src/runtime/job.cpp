@@ -111,7 +111,7 @@ bool share_memory(Job& job, int ranks) {
   exec::SharedFile::Key key;
   const auto map = [&](const auto& source) {
     try {
-      job.resources->node.emplace(file.emplace(source).map(bytes), rank, ranks);
+      job.resources->node.emplace(file.emplace(source).map(bytes), rank, ranks, job.world_rank);
       key = file->key();
     } catch (const std::system_error& error) {
       log(LogLevel::warn, "no shared memory, so this node stages GPU buffers: {}", error.what());
@@ -205,7 +205,7 @@ void start_with_world() {
   const bool any_driver = compare_with_world(reading, rank);
   auto tuning = settings.enable ? load_tuning(settings.tuning, MPI_COMM_WORLD) : plan::Tuning();
   if (!tuning) stop_at_start();
-  if (!settings.enable || (!any_driver && settings.report.empty())) {
+  if (!settings.enable || (!any_driver && settings.report.empty() && !settings.verify)) {
     passing_through = true;
     return;
   }
@@ -218,7 +218,7 @@ void start_with_world() {
   check_mpi(PMPI_Comm_set_errhandler(job.node_comm, MPI_ERRORS_RETURN));
   job.datatypes.check_handles_on(job.node_comm);
   shut_down_at_finalize(job);
-  if (!any_driver) return;  // calls are only counted
+  if (!any_driver) return;  // calls are only counted and verified
   job.datatypes.predefined().correct_mistakes();
   join_job(job);
 }

@@ -27,7 +27,7 @@ struct Job {
   bool mpi_is_gpu_aware = mpi_takes_cuda();
   Ledger ledger;
   // Whether a call on host memory needs nothing of us but its abstention.
-  bool hands_off_host = !ledger.enabled() && !settings.reproducible;
+  bool hands_off_host = !ledger.enabled() && !settings.reproducible && !settings.verify;
   Datatypes datatypes;
   Teams teams;
   Requests requests;

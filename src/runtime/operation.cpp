@@ -1,5 +1,7 @@
 #include "runtime/operation.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "runtime/job.h"
@@ -37,6 +39,7 @@ Operation::Operation(Job& job, Team* team, CallArguments& arguments)
                 .info = arguments.invocation.info,
                 .mode = arguments.invocation.mode},
       name_(arguments.invocation.name),
+      is_collective_(arguments.is_collective),
       reported_bytes_(arguments.reported_bytes) {}
 
 void Operation::describe(CallArguments& arguments, bool moves_host_bytes) {
@@ -114,12 +117,27 @@ void Operation::begin(std::exception_ptr error) {
   started_ = job_.ledger.start();
   error_ = std::move(error);
   try {
+    if (is_collective_ && uses_device()) begin_watch();
     for (ApplicationWork& work : application_work_) {
       work.marker = work.context->mark_application_work(job_.settings.order);
     }
   } catch (const Error&) {
     error_ = std::current_exception();
   }
+}
+
+void Operation::begin_watch() {
+  if (resources_.node) resources_.node->throw_if_halted();
+  if (!resources_.watchdog) return;
+  char name[MPI_MAX_OBJECT_NAME] = {};
+  int length = 0;
+  if (!team_->freed) PMPI_Comm_get_name(operands_.comm, name, &length);
+  const std::string comm =
+      length > 0 ? fmt::format("{:?}", std::string_view(name)) : "an unnamed communicator";
+  watch_.emplace(
+      *resources_.watchdog,
+      fmt::format("rank {}'s {} on {} ({} ranks)", job_.world_rank, name_, comm, team_->size),
+      !call_.blocking && !runs_by_itself());
 }
 
 void Operation::set_task(exec::Task task) {
@@ -134,12 +152,16 @@ void Operation::wait_until_mpi_has_started() {
 bool Operation::poll() noexcept {
   if (finished_.load(std::memory_order_relaxed)) return true;
   try {
-    if (!task_.poll()) return false;
+    if (!task_.poll()) {
+      keep_watch();
+      return false;
+    }
   } catch (...) {
     error_ = std::current_exception();
   }
   if (operands_.mode != Mode::persistent && executor_ && !executor_->is_small()) executor_.reset();
   release();
+  watch_.reset();
   finished_.store(true, std::memory_order_release);
   return true;
 }

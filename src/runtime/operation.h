@@ -22,6 +22,7 @@ struct CallArguments {
   bool in_place = false;
   bool keeps_layout = false;
   bool result_is_read = false;
+  bool is_collective = true;
   int root = 0;
   std::vector<plan::Block> parts;
   std::int64_t reported_bytes = 0;
@@ -64,6 +65,9 @@ class Operation : public exec::Work {
   void wait_until_mpi_has_started();
   // Nothing of the call runs any more.
   virtual void release() {}
+  // For each poll that finds the call unfinished.
+  virtual void keep_watch() { has_timed_out(); }
+  bool has_timed_out() { return watch_ && watch_->has_expired(); }
 
   plan::Wishes wishes(std::int64_t size) const;
   bool is_refused(const plan::Choice& choice) const;
@@ -77,6 +81,7 @@ class Operation : public exec::Work {
   exec::Operands operands_;
   std::optional<exec::Executor> executor_;
   std::exception_ptr error_;
+  std::optional<exec::Watchdog::Watch> watch_;
 
  private:
   struct ApplicationWork {
@@ -89,7 +94,10 @@ class Operation : public exec::Work {
   void order_after_parts(const BufferArgument& argument, const plan::Buffer& buffer);
   void order_after(const std::shared_ptr<gpu::Context>& context);
 
+  void begin_watch();
+
   const char* name_;
+  bool is_collective_;
   std::int64_t reported_bytes_;
   std::vector<ApplicationWork> application_work_;  // one for each context of the buffers
 

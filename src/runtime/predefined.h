@@ -3,9 +3,11 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "kernels/reduction.h"
@@ -54,6 +56,12 @@ class Predefined {
               {type->element, static_cast<kernels::Operator>(i)}};
     }
     return {op};
+  }
+
+  std::optional<kernels::Operator> operator_of(MPI_Op op) const {
+    const auto* found = std::ranges::find(operators_, op);
+    if (found == operators_.end()) return std::nullopt;
+    return static_cast<kernels::Operator>(found - operators_.begin());
   }
 
   // Has `reducer` replace the operations that the MPI gets wrong or lacks.

@@ -1,5 +1,7 @@
 #include "runtime/routed_operation.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 
 #include "runtime/job.h"
@@ -51,12 +53,14 @@ void RoutedOperation::start(const std::shared_ptr<Operation>& self) {
   situation_ = before_vote_;
   voted_ = false;
   passed_on_ = nullptr;
+  next_roll_call_.reset();
   set_task(run());
   if (!track_) {
     if (!call_.blocking) wait_until_mpi_has_started();
     return;
   }
   call_number_ = ++track_->calls;
+  if (track_->lanes.node != nullptr) track_->lanes.node->note_call(call_number_);
   try {
     if (call_.memory() == Memory::none) operands_.context = resources_.contexts.current();
   } catch (const Error&) {
@@ -67,16 +71,40 @@ void RoutedOperation::start(const std::shared_ptr<Operation>& self) {
   job_.progress->calls.submit(track_.get(), self, !error_ && call_.send.total_bytes() >= 1 << 20);
 }
 
+// Halting the node makes this call's waits throw, and those of its peers.
+void RoutedOperation::keep_watch() {
+  const bool timed_out = has_timed_out();
+  if (!track_) return;
+  const exec::NodeLane* near = track_->lanes.node;
+  const exec::Node& node = *resources_.node;
+  if (timed_out && !node.halted()) {
+    std::string late = near != nullptr ? near->who_is_late(call_number_) : "";
+    if (late.empty()) late = voted_ ? "all ranks had arrived" : "a rank on another node was late";
+    node.halt(fmt::format("{}: {}", watch_->expiry(), late));
+  }
+  constexpr unsigned kPollsPerLook = 64;
+  if (near == nullptr || ++idle_polls_ % kPollsPerLook != 0) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (next_roll_call_ && now < *next_roll_call_) return;
+  if (!std::exchange(next_roll_call_, now + std::chrono::seconds(1))) return;
+  for (const int member : near->members()) node.halt_if_dead(member);
+}
+
 exec::Task RoutedOperation::run() {
-  co_await exec::until([this] { return application_work_is_done(); });
-  if (track_) {
+  if (!track_) {
+    co_await exec::until([this] { return application_work_is_done(); });
+  } else {
     const exec::Lane& lane = track_->lanes.everyone();
-    co_await exec::until([&] { return call_.blocking || lane.calls_ended + 1 == call_number_; });
+    co_await lane.node().unless_halted([&] {
+      return application_work_is_done() && (call_.blocking || lane.calls_ended + 1 == call_number_);
+    });
+    if (track_->lanes.node != nullptr) track_->lanes.node->note_vote(call_number_);
+    lane.node().throw_if_halted();
     std::optional<Verdict> verdict;
     co_await track_->vote(call_number_, ballot(), *this, verdict);
     note(verdict);
     if (verdict && verdict->has_turn) {
-      co_await exec::until([&] { return lane.node().is_turn_of(verdict->ticket); });
+      co_await lane.node().unless_halted([&] { return lane.node().is_turn_of(verdict->ticket); });
       turn_.emplace(track_->lanes, verdict->epoch, verdict->all_idle, verdict->tally.cut_off);
     }
   }

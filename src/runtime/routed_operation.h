@@ -28,6 +28,7 @@ class RoutedOperation final : public Operation, private Voter {
 
  private:
   exec::Task run();
+  void keep_watch() override;
   void release() override { turn_.reset(); }
   bool is_misaligned() const;
   plan::Ballot ballot();
@@ -54,6 +55,8 @@ class RoutedOperation final : public Operation, private Voter {
   // Of one start.
   std::uint64_t call_number_ = 0;
   bool voted_ = false;
+  unsigned idle_polls_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> next_roll_call_;
   plan::Reason passed_on_ = nullptr;
   plan::Situation situation_;
   std::optional<exec::Turn> turn_;

@@ -54,7 +54,8 @@ CallArguments natural_arguments(Datatypes& datatypes, const Description& call,
       .recv = buffers.recv.argument(datatypes),
       .in_place = buffers.in_place,
       .keeps_layout = call.keeps_layout || call.op || call.recv.form == Form::typed,
-      .result_is_read = call.result_is_read};
+      .result_is_read = call.result_is_read,
+      .is_collective = call.flow != Flow::message && call.flow != Flow::local};
   // Each rank may choose for itself in these, and MPICH 4.0 can crash if it works in place.
   if (call.collective == Collective::reduce || call.collective == Collective::reduce_scatter) {
     arguments.in_place = false;

@@ -5,6 +5,7 @@
 #include "runtime/mpich_faults.h"
 #include "runtime/routed_operation.h"
 #include "runtime/routing.h"
+#include "runtime/verified_operation.h"
 
 namespace pmpiaccel::runtime {
 namespace {
@@ -47,7 +48,17 @@ class Service {
                                                                      : &job.teams.find(how_.comm)),
         buffers_(job.datatypes, call, team_) {}
 
-  int run() {
+  int run() { return job_.settings.verify && buffers_.valid() ? verify() : run_plainly(); }
+
+  // Makes the MPI's own call, or one in its place that the MPI gets right.
+  int operator()(const Handed& with) const {
+    const bool may_swap = team_ != nullptr && buffers_.valid();
+    const auto code = may_swap ? call_in_place_of(call_, with, *team_) : std::nullopt;
+    return code ? *code : forward_(with);
+  }
+
+ private:
+  int run_plainly() {
     // MPICH 4.0 forgets this check in most reductions, and crashes.
     const bool mpi_checks =
         call_.collective == Collective::allreduce && how_.mode != Mode::blocking;
@@ -72,14 +83,22 @@ class Service {
     return route(std::move(admission));
   }
 
-  // Makes the MPI's own call, or one in its place that the MPI gets right.
-  int operator()(const Handed& with) const {
-    const bool may_swap = team_ != nullptr && buffers_.valid();
-    const auto code = may_swap ? call_in_place_of(call_, with, *team_) : std::nullopt;
-    return code ? *code : forward_(with);
+  int verify() {
+    if (team_ == nullptr) {
+      const Overrun overrun = find_overrun(job_.datatypes, buffers_);
+      if (overrun.bytes != 0) throw Error("the " + overrun.text());
+      return run_plainly();
+    }
+    const auto plainly = [this] { return run_plainly(); };
+    auto operation = std::make_shared<VerifiedOperation>(
+        job_, *team_,
+        VerifiedOperation::compares(call_, *team_)
+            ? routed_arguments(call_, buffers_, *team_)
+            : natural_arguments(job_.datatypes, call_, buffers_),
+        call_, buffers_, plainly);
+    return how_.mode == Mode::blocking ? run_to_end(*operation) : hand_over(std::move(operation));
   }
 
- private:
   MPI_Count bytes_sent() const {
     return call_.sends_result ? buffers_.recv.bytes() : bytes_to_send(buffers_);
   }

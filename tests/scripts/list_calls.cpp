@@ -25,7 +25,6 @@ std::string gpu_routes(std::string name) {
 }
 
 void print(const char* name, std::string_view row) {
-  if (row.starts_with("unchanged")) return;
   fmt::print("{}\t{}\n", name, row.starts_with("(guard") ? "refused" : gpu_routes(name) + "staged");
 }
 

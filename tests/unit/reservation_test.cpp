@@ -22,7 +22,7 @@ struct Host {
     const int file = memfd_create("node", 0);
     cr_assert(file >= 0 && ftruncate(file, static_cast<off_t>(bytes)) == 0);
     for (int rank = 0; rank < kProcesses; ++rank) {
-      views.emplace_back(Mapping(file, bytes), rank, kProcesses);
+      views.emplace_back(Mapping(file, bytes), rank, kProcesses, rank);
     }
     close(file);
   }

@@ -59,6 +59,23 @@ Test(settings, sizes_are_read_as_people_write_them) {
   }
 }
 
+Test(settings, times_are_read_as_people_write_them) {
+  const auto timeout = [](const std::string& value) {
+    return read({("PMPIACCEL_TIMEOUT=" + value).c_str()});
+  };
+  for (const char* value : {"90", "90s", " 90 S ", "1.5m", "1.5 min", "90 seconds", "90 secs",
+                            "90000ms", "1.5 Minutes", "090"}) {
+    cr_assert(timeout(value).settings.timeout == std::chrono::seconds(90), "%s", value);
+  }
+  for (const char* value : {"", "0", "0s", "OFF", "none"}) {
+    cr_assert(timeout(value).error.empty() && !timeout(value).settings.timeout, "%s", value);
+  }
+  for (const char* value :
+       {"-1", "1:30", "1,5m", "5x", "s", "nan", "inf", "1001h", "1m30s", "on"}) {
+    cr_assert(contains(timeout(value).error, "90s"), "%s", value);
+  }
+}
+
 Test(settings, an_empty_value_is_unset) {
   const SettingsReading reading = read({"PMPIACCEL_ENABLE=", "PMPIACCEL_ROUTE=  ", "PMPIACCEL_X="});
   cr_assert(reading.error.empty() && reading.warnings.empty() && reading.settings.enable);
@@ -100,7 +117,7 @@ Test(settings, the_fingerprint_follows_meaning_and_not_spelling) {
   cr_assert(of("PMPIACCEL_LOG=debug") == of("PMPIACCEL_ROUTE=auto"));
   for (const char* entry :
        {"PMPIACCEL_ROUTE=pmpi", "PMPIACCEL_STRICT=1", "PMPIACCEL_REPRODUCIBLE=1",
-        "PMPIACCEL_SCRATCH=4M", "PMPIACCEL_ENABLE=0", "PMPIACCEL_REPORT=r"}) {
+        "PMPIACCEL_SCRATCH=4M", "PMPIACCEL_VERIFY=1", "PMPIACCEL_ENABLE=0", "PMPIACCEL_REPORT=r"}) {
     cr_assert(of(entry) != of("PMPIACCEL_ROUTE=auto"), "%s", entry);
   }
 }

@@ -44,8 +44,8 @@ std::string behind_the_library(const std::string& library) {
   return text("export LD_PRELOAD=\"$LD_PRELOAD:", built(library), '"');
 }
 
-void expect_refusals(Job job) {
-  job.ranks = 1;
+void expect_refusals(Job job, int ranks = 1) {
+  job.ranks = ranks;
   job.may_log = true;
   const Launch launch(job);
   launch.expect_success();
@@ -92,7 +92,7 @@ Test(messages, without_a_report) {
 Test(refusals, one_sided) { expect_refusals({.scenarios = {"one_sided_calls_refuse"}}); }
 Test(refusals, files) { expect_refusals({.scenarios = {"file_calls_refuse"}}); }
 Test(refusals, leave_no_peer_waiting) {
-  expect_refusals({.scenarios = {"peers_of_a_refused_rank_go_on"}});
+  expect_refusals({.scenarios = {"peers_of_a_refused_rank_go_on"}}, 2);
 }
 Test(refusals, partitioned_and_buffered) {
   expect_refusals({.scenarios = {"partitioned_and_buffered_calls_refuse"}});

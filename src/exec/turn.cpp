@@ -1,0 +1,18 @@
+#include "exec/turn.h"
+
+#include <fmt/format.h>
+
+namespace pmpiaccel::exec {
+
+// A peer's error handler may end the job before this rank has said anything, so they all get the
+// cause.
+void Turn::fail(const char* cause) noexcept {
+  if (std::exchange(failed_, true)) return;
+  std::array<char, 400> text{};
+  fmt::format_to_n(text.data(), text.size() - 1, "rank {} failed in the middle of a call: {}",
+                   node_.desk(node_.rank()).world_rank, cause);
+  node_.set_broken(text.data());
+  if (lanes_.network != nullptr) lanes_.network->tell_of_failure(serial_, text.data());
+}
+
+}  // namespace pmpiaccel::exec
