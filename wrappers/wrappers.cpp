@@ -38,6 +38,17 @@ struct Next {
   int operator()(Arguments... arguments) const {
     return Function(arguments...);  // NOLINT(bugprone-narrowing-conversions)
   }
+
+  static int serve(const Description& call, pmpiaccel::exec::Forward forward) {
+    return pmpiaccel::runtime::serve(call, forward);
+  }
+};
+
+template <auto* Function>
+struct NextByShortcut : Next<Function, ""> {
+  static std::optional<int> serve(const Description& call, auto forward) {
+    return serve_by_shortcut(call, forward);
+  }
 };
 
 bool passes_through() { return passing_through.load(std::memory_order_relaxed); }
@@ -75,16 +86,31 @@ bool passes_through() { return passing_through.load(std::memory_order_relaxed); 
   }                                                                                            \
   FORTRAN_ENTRY(name, __VA_ARGS__)
 
-#define WRAP(name, ...) WRAP_AS(name, name, __VA_ARGS__)
-#if PMPIACCEL_LARGE_COUNTS
-#define LARGE(name, ...) WRAP(name, __VA_ARGS__) WRAP_AS(name##_c, name, __VA_ARGS__)
-#else
-#define LARGE WRAP
-#endif
+// The handler is called twice, so that the shortcut's Description never has to exist in memory.
+#define SERVE_AS(name, reported, handler, ...)                                                 \
+  [[gnu::noinline]] static int serve_##name(PARAMETERS(name, __VA_ARGS__)) {                   \
+    return after_freed_receives(handler(Next<&PMPI_##name, "MPI_" #reported>(), __VA_ARGS__)); \
+  }                                                                                            \
+  EXPORT [[gnu::flatten]] int MPI_##name(PARAMETERS(name, __VA_ARGS__)) {                      \
+    if (passes_through()) return PMPI_##name(__VA_ARGS__);                                     \
+    const std::optional<int> code = handler(NextByShortcut<&PMPI_##name>(), __VA_ARGS__);      \
+    return code ? after_freed_receives(*code) : serve_##name(__VA_ARGS__);                     \
+  }                                                                                            \
+  FORTRAN_ENTRY(name, __VA_ARGS__)
 
-#define COLLECTIVE(name, nonblocking, ...)       \
-  LARGE(name, __VA_ARGS__, comm)                 \
-  LARGE(nonblocking, __VA_ARGS__, comm, request) \
+#if PMPIACCEL_LARGE_COUNTS
+#define BOTH_WIDTHS(define, name, ...) \
+  define(name, name, __VA_ARGS__) define(name##_c, name, __VA_ARGS__)
+#else
+#define BOTH_WIDTHS(define, name, ...) define(name, name, __VA_ARGS__)
+#endif
+#define WRAP(name, ...) WRAP_AS(name, name, __VA_ARGS__)
+#define LARGE(...) BOTH_WIDTHS(WRAP_AS, __VA_ARGS__)
+#define SERVED(...) BOTH_WIDTHS(SERVE_AS, __VA_ARGS__)
+
+#define COLLECTIVE(name, nonblocking, ...)        \
+  SERVED(name, __VA_ARGS__, comm)                 \
+  SERVED(nonblocking, __VA_ARGS__, comm, request) \
   LARGE(name##_init, __VA_ARGS__, comm, info, request)
 
 #define WRAP_UNLESS(passes, name, handler, ...)                          \

@@ -35,11 +35,17 @@ class Board {
     if (!wants_vote) abstain();
     return wants_vote;
   }
-  void abstain() { own_abstention_.store(++blocking_.calls, std::memory_order_release); }
+  // See Team.
+  bool lets_pass(bool blocking) {
+    if (blocking) abstain();
+    return blocking || decisions_.next_stays_the_mpis();
+  }
 
   Track& track(bool blocking) { return blocking ? blocking_ : nonblocking_; }
 
  private:
+  void abstain() { own_abstention_.store(++blocking_.calls, std::memory_order_release); }
+
   // The latest blocking call in which the rank didn't vote.
   struct alignas(Carver::kLine) Abstention {
     std::atomic<std::uint64_t> call;

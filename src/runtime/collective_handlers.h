@@ -2,77 +2,48 @@
 // call. `rest` is the communicator and, for the other forms, the info and the request.
 #pragma once
 
-#include "runtime/serve.h"
+#include "runtime/description.h"
 
 namespace pmpiaccel::runtime {
 
-template <class Next, class... Rest>
-int reduction(Collective collective, Next next, const void* send, void* recv, MPI_Count count,
-              MPI_Datatype type, MPI_Op op, Rest... rest) {
-  return serve({.collective = collective,
-                .invocation = invocation_of(next.name, rest...),
-                .send = one(send, count, type),
-                .recv = one(recv, count, type),
-                .op = op},
-               [&](const Handed& with) {
-                 return next(with.send, with.recv, count, type, with.op, with(rest)...);
-               });
-}
-
-template <class Next, class... Rest>
-[[gnu::noinline]] int any_allreduce(const void* send, void* recv, MPI_Count count,
-                                    MPI_Datatype type, MPI_Op op, Next next, Rest... rest) {
-  return reduction(Collective::allreduce, next, send, recv, count, type, op, rest...);
-}
-
-template <class Next, class... Rest>
-[[gnu::always_inline]] inline int allreduce(Next next, const void* send, void* recv,
-                                            MPI_Count count, MPI_Datatype type, MPI_Op op,
-                                            MPI_Comm comm, Rest... rest) {
-  Job* job = sizeof...(Rest) == 0 ? job_for_shortcut() : nullptr;
-  Team* team = job != nullptr ? Teams::last(comm) : nullptr;
-  if (team != nullptr && count > 0 && send != recv && plainly_host(*team, recv) &&
-      (send == MPI_IN_PLACE || plainly_host(*team, send))) {
-    const Predefined& predefined = job->datatypes.predefined();
-    const PredefinedType* known = predefined.find(type);
-    const Reducer reducer = predefined.reducer(known, op);
-    if (reducer.known && team->lets_pass(Collective::allreduce, count * known->layout.size())) {
-      return next(send, recv, count, type, reducer.op, comm, rest...);
-    }
-  }
-  return any_allreduce(send, recv, count, type, op, next, comm, rest...);
-}
-
-template <class... Arguments>
-int scan(Arguments... arguments) {
-  return reduction(Collective::other, arguments...);
+template <Collective Kind, class Next, class... Rest>
+auto reduction(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type,
+               MPI_Op op, Rest... rest) {
+  return next.serve({.collective = Kind,
+                     .invocation = invocation_of(next.name, rest...),
+                     .send = one(send, count, type),
+                     .recv = one(recv, count, type),
+                     .op = op},
+                    [&](const Handed& with) {
+                      return next(with.send, with.recv, count, type, with.op, with(rest)...);
+                    });
 }
 
 // It leaves the first rank's result as it was. That rank need not even have a receive buffer.
 template <class Next, class... Rest>
-int exscan(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type, MPI_Op op,
-           Rest... rest) {
-  return serve({Collective::other, invocation_of(next.name, rest...), one(send, count, type),
-                one(recv, count, type), Flow::to_later_ranks, 0, op},
-               [&](const Handed& with) {
-                 return next(with.send, with.recv, count, type, with.op, with(rest)...);
-               });
+auto exscan(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type, MPI_Op op,
+            Rest... rest) {
+  return next.serve({Collective::other, invocation_of(next.name, rest...), one(send, count, type),
+                     one(recv, count, type), Flow::to_later_ranks, 0, op},
+                    [&](const Handed& with) {
+                      return next(with.send, with.recv, count, type, with.op, with(rest)...);
+                    });
 }
 
 template <class Next, class... Rest>
-int reduce(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type, MPI_Op op,
-           int root, Rest... rest) {
-  return serve({Collective::reduce, invocation_of(next.name, rest...), one(send, count, type),
-                one(recv, count, type), Flow::to_root, root, op},
-               [&](const Handed& with) {
-                 return next(with.send, with.recv, count, type, with.op, root, with(rest)...);
-               });
+auto reduce(Next next, const void* send, void* recv, MPI_Count count, MPI_Datatype type, MPI_Op op,
+            int root, Rest... rest) {
+  return next.serve({Collective::reduce, invocation_of(next.name, rest...), one(send, count, type),
+                     one(recv, count, type), Flow::to_root, root, op},
+                    [&](const Handed& with) {
+                      return next(with.send, with.recv, count, type, with.op, root, with(rest)...);
+                    });
 }
 
 // `parts` is one count for all ranks, or an array.
 template <class Next, class Parts, class... Rest>
-int reduce_scatter(Next next, const void* send, void* recv, Parts parts, MPI_Datatype type,
-                   MPI_Op op, Rest... rest) {
+auto reduce_scatter(Next next, const void* send, void* recv, Parts parts, MPI_Datatype type,
+                    MPI_Op op, Rest... rest) {
   Description call{Collective::reduce_scatter,
                    invocation_of(next.name, rest...),
                    {Side::Form::all_parts, send, type},
@@ -85,15 +56,15 @@ int reduce_scatter(Next next, const void* send, void* recv, Parts parts, MPI_Dat
     call.collective = Collective::reduce_scatter_block;
     call.send.count = call.recv.count = parts;
   }
-  return serve(call, [&](const Handed& with) {
+  return next.serve(call, [&](const Handed& with) {
     return next(with.send, with.recv, parts, type, with.op, with(rest)...);
   });
 }
 
 template <class Next, class... Rest>
-int bcast(Next next, void* buffer, MPI_Count count, MPI_Datatype type, int root, Rest... rest) {
+auto bcast(Next next, void* buffer, MPI_Count count, MPI_Datatype type, int root, Rest... rest) {
   const Side side = one(buffer, count, type);
-  return serve(
+  return next.serve(
       {Collective::bcast, invocation_of(next.name, rest...), side, side, Flow::from_root, root},
       [&](const Handed& with) {
         // A rank uses only one of the two, so at most that has a stand-in.
@@ -119,32 +90,32 @@ using Blocks = Side (*)(const void*, MPI_Count, MPI_Datatype);
 
 // With one count on each side.
 template <Collective Kind, Flow Way, Blocks Sent, Blocks Received, class Next, class... Rest>
-int even(Next next, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* recv,
-         MPI_Count recv_count, MPI_Datatype recv_type, Rest... rest) {
-  return serve(exchange_of<Kind, Way>(next.name, Sent(send, send_count, send_type),
-                                      Received(recv, recv_count, recv_type), rest...),
-               [&](const Handed& with) {
-                 return next(with.send, send_count, with.send_type, with.recv, recv_count,
-                             with.recv_type, with(rest)...);
-               });
+auto even(Next next, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* recv,
+          MPI_Count recv_count, MPI_Datatype recv_type, Rest... rest) {
+  return next.serve(exchange_of<Kind, Way>(next.name, Sent(send, send_count, send_type),
+                                           Received(recv, recv_count, recv_type), rest...),
+                    [&](const Handed& with) {
+                      return next(with.send, send_count, with.send_type, with.recv, recv_count,
+                                  with.recv_type, with(rest)...);
+                    });
 }
 
 template <Collective Kind, Flow Way, class Next, class Count, class Place, class... Rest>
-int gathers(Next next, const void* send, MPI_Count count, MPI_Datatype send_type, void* recv,
-            const Count* counts, const Place* places, MPI_Datatype recv_type, Rest... rest) {
-  return serve(exchange_of<Kind, Way>(next.name, one(send, count, send_type),
-                                      placed(recv, counts, places, recv_type), rest...),
-               [&](const Handed& with) {
-                 return next(with.send, count, with.send_type, with.recv, counts, places,
-                             with.recv_type, with(rest)...);
-               });
+auto gathers(Next next, const void* send, MPI_Count count, MPI_Datatype send_type, void* recv,
+             const Count* counts, const Place* places, MPI_Datatype recv_type, Rest... rest) {
+  return next.serve(exchange_of<Kind, Way>(next.name, one(send, count, send_type),
+                                           placed(recv, counts, places, recv_type), rest...),
+                    [&](const Handed& with) {
+                      return next(with.send, count, with.send_type, with.recv, counts, places,
+                                  with.recv_type, with(rest)...);
+                    });
 }
 
 template <class Next, class Count, class Place, class... Rest>
-int scatterv(Next next, const void* send, const Count* counts, const Place* places,
-             MPI_Datatype send_type, void* recv, MPI_Count count, MPI_Datatype recv_type,
-             Rest... rest) {
-  return serve(
+auto scatterv(Next next, const void* send, const Count* counts, const Place* places,
+              MPI_Datatype send_type, void* recv, MPI_Count count, MPI_Datatype recv_type,
+              Rest... rest) {
+  return next.serve(
       exchange_of<Collective::scatterv, Flow::from_root>(
           next.name, placed(send, counts, places, send_type), one(recv, count, recv_type), rest...),
       [&](const Handed& with) {
@@ -154,65 +125,30 @@ int scatterv(Next next, const void* send, const Count* counts, const Place* plac
 }
 
 template <Collective Kind, Flow Way, class Next, class Count, class Place, class... Rest>
-[[gnu::noinline]] int uneven(Next next, const void* send, const Count* send_counts,
-                             const Place* send_places, MPI_Datatype send_type, void* recv,
-                             const Count* recv_counts, const Place* recv_places,
-                             MPI_Datatype recv_type, Rest... rest) {
-  return serve(exchange_of<Kind, Way>(next.name, placed(send, send_counts, send_places, send_type),
-                                      placed(recv, recv_counts, recv_places, recv_type), rest...),
-               [&](const Handed& with) {
-                 return next(with.send, send_counts, send_places, with.send_type, with.recv,
-                             recv_counts, recv_places, with.recv_type, with(rest)...);
-               });
-}
-
-// Whether a side has bytes, plainly in host memory.
-template <class Count, class Place>
-[[gnu::always_inline]] inline bool plainly_on_host(const Team& team, const void* buffer,
-                                                   const Count* counts, const Place* places,
-                                                   const PredefinedType& type) {
-  for (int peer = 0; counts != nullptr && places != nullptr && peer < team.peers; ++peer) {
-    if (counts[peer] > 0) return plainly_host(team, buffer, places[peer] * type.layout.extent());
-  }
-  return false;
-}
-
-// Inlined into the wrapper, where the shortcut ends in a jump with the arguments still in place.
-template <class Next, class Count, class Place, class... Rest>
-[[gnu::always_inline]] inline int alltoallv(Next next, const void* send, const Count* send_counts,
-                                            const Place* send_places, MPI_Datatype send_type,
-                                            void* recv, const Count* recv_counts,
-                                            const Place* recv_places, MPI_Datatype recv_type,
-                                            MPI_Comm comm, Rest... rest) {
-  Job* job = sizeof...(Rest) == 0 ? job_for_shortcut() : nullptr;
-  Team* team = job != nullptr ? Teams::last(comm) : nullptr;
-  const PredefinedType* type =
-      team != nullptr ? job->datatypes.predefined().find(recv_type) : nullptr;
-  if (type != nullptr && send_type == recv_type && send != recv && send != MPI_IN_PLACE &&
-      plainly_on_host(*team, send, send_counts, send_places, *type) &&
-      plainly_on_host(*team, recv, recv_counts, recv_places, *type) &&
-      team->lets_pass(Collective::alltoallv, 0)) [[likely]] {
-    team->last_vote_on_host = true;
-    return next(send, send_counts, send_places, send_type, recv, recv_counts, recv_places,
-                recv_type, comm, rest...);
-  }
-  return uneven<Collective::alltoallv, Flow::among_all>(next, send, send_counts, send_places,
-                                                        send_type, recv, recv_counts, recv_places,
-                                                        recv_type, comm, rest...);
+auto uneven(Next next, const void* send, const Count* send_counts, const Place* send_places,
+            MPI_Datatype send_type, void* recv, const Count* recv_counts, const Place* recv_places,
+            MPI_Datatype recv_type, Rest... rest) {
+  return next.serve(
+      exchange_of<Kind, Way>(next.name, placed(send, send_counts, send_places, send_type),
+                             placed(recv, recv_counts, recv_places, recv_type), rest...),
+      [&](const Handed& with) {
+        return next(with.send, send_counts, send_places, with.send_type, with.recv, recv_counts,
+                    recv_places, with.recv_type, with(rest)...);
+      });
 }
 
 // With a type for each block.
 template <Flow Way, class Next, class Count, class Place, class... Rest>
-int general(Next next, const void* send, const Count* send_counts, const Place* send_places,
-            const MPI_Datatype* send_types, void* recv, const Count* recv_counts,
-            const Place* recv_places, const MPI_Datatype* recv_types, Rest... rest) {
-  return serve(exchange_of<Collective::other, Way>(
-                   next.name, typed(send, send_counts, send_places, send_types),
-                   typed(recv, recv_counts, recv_places, recv_types), rest...),
-               [&](const Handed& with) {
-                 return next(with.send, send_counts, send_places, send_types, with.recv,
-                             recv_counts, recv_places, recv_types, with(rest)...);
-               });
+auto general(Next next, const void* send, const Count* send_counts, const Place* send_places,
+             const MPI_Datatype* send_types, void* recv, const Count* recv_counts,
+             const Place* recv_places, const MPI_Datatype* recv_types, Rest... rest) {
+  return next.serve(exchange_of<Collective::other, Way>(
+                        next.name, typed(send, send_counts, send_places, send_types),
+                        typed(recv, recv_counts, recv_places, recv_types), rest...),
+                    [&](const Handed& with) {
+                      return next(with.send, send_counts, send_places, send_types, with.recv,
+                                  recv_counts, recv_places, recv_types, with(rest)...);
+                    });
 }
 
 }  // namespace pmpiaccel::runtime

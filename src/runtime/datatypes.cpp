@@ -12,11 +12,6 @@ namespace {
 using exec::check_mpi;
 using Holder = std::shared_ptr<const plan::Layout>;
 
-int delete_holder(MPI_Datatype, int, void* holder, void*) {
-  delete static_cast<Holder*>(holder);
-  return MPI_SUCCESS;
-}
-
 // Open MPI's Pack_size doesn't mind an uncommitted type.
 bool mpi_accepts(MPI_Datatype type, MPI_Comm comm) {
   int bytes = 0;
@@ -32,10 +27,27 @@ bool mpi_accepts(MPI_Datatype type, MPI_Comm comm) {
 }  // namespace
 
 Datatypes::Datatypes() {
-  check_mpi(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete_holder, &keyval_, nullptr));
+  ++frees;  // No thread may remember a type of an earlier job.
+  check_mpi(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete_attribute, &keyval_, nullptr));
 }
 
-Shape Datatypes::ask_for_shape(MPI_Datatype type, MPI_Comm comm) const {
+int Datatypes::delete_attribute(MPI_Datatype, int, void* layout, void*) {
+  delete static_cast<Holder*>(layout);
+  ++frees;
+  return MPI_SUCCESS;
+}
+
+Holder& Datatypes::attribute_of(MPI_Datatype type) const {
+  Holder* kept = nullptr;
+  int found = 0;
+  check_mpi(PMPI_Type_get_attr(type, keyval_, &kept, &found));
+  if (found != 0) return *kept;
+  auto made = std::make_unique<Holder>();
+  check_mpi(PMPI_Type_set_attr(type, keyval_, made.get()));
+  return *made.release();
+}
+
+Shape Datatypes::ask_for_shape(MPI_Datatype type, MPI_Comm comm) {
   // The other queries would take an invalid type's error to MPI_COMM_WORLD's handler.
   if (quiet_ != MPI_COMM_NULL) comm = quiet_;
   if (type == MPI_DATATYPE_NULL || (exec::exists(comm) && !mpi_accepts(type, comm))) {
@@ -47,19 +59,18 @@ Shape Datatypes::ask_for_shape(MPI_Datatype type, MPI_Comm comm) const {
   check_mpi(PMPI_Type_get_extent_c(type, &lower_bound, &shape.extent));
   check_mpi(PMPI_Type_get_true_extent_c(type, &shape.lower, &shape.span));
   shape.predefined = predefined_.find(fortran_equivalent(type, shape.size));
+  const std::scoped_lock lock(mutex_);
+  attribute_of(type);
+  slot_of(type) = {shape, frees.load()};
   return shape;
 }
 
 std::shared_ptr<const plan::Layout> Datatypes::layout(const Shape& shape) {
   if (shape.predefined != nullptr) return {Holder(), &shape.predefined->layout};
   const std::scoped_lock lock(mutex_);
-  Holder* kept = nullptr;
-  int found = 0;
-  check_mpi(PMPI_Type_get_attr(shape.type, keyval_, &kept, &found));
-  if (found != 0) return *kept;
-  auto made = std::make_unique<Holder>(std::make_shared<plan::Layout>(flatten(shape.type)));
-  check_mpi(PMPI_Type_set_attr(shape.type, keyval_, made.get()));
-  return *made.release();
+  Holder& kept = attribute_of(shape.type);
+  if (!kept) kept = std::make_shared<plan::Layout>(flatten(shape.type));
+  return kept;
 }
 
 gpu::Location Datatypes::locate_derived(const void* buffer, MPI_Aint displacement, Shape shape) {

@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -33,9 +34,17 @@ class Datatypes {
   // A communicator whose errors return, for asking the MPI whether a datatype is valid.
   void check_handles_on(MPI_Comm quiet) { quiet_ = quiet; }
 
-  Shape shape(MPI_Datatype type, MPI_Comm comm) const {
+  // Null unless this thread has lately asked the MPI about that type.
+  static const Shape* recent(MPI_Datatype type) {
+    const Recent& slot = slot_of(type);
+    return slot.shape.type == type && slot.frees == frees.load() ? &slot.shape : nullptr;
+  }
+  Shape shape(MPI_Datatype type, MPI_Comm comm) {
     const PredefinedType* known = predefined_.find(type);
-    if (known == nullptr) return ask_for_shape(type, comm);
+    if (known == nullptr) {
+      const Shape* asked = recent(type);
+      return asked != nullptr ? *asked : ask_for_shape(type, comm);
+    }
     const plan::Layout& layout = known->layout;
     return {type, known, layout.size(), layout.extent(), 0, layout.upper()};
   }
@@ -52,10 +61,26 @@ class Datatypes {
                                           const Shape& shape);
 
  private:
+  struct Recent {
+    Shape shape;
+    std::uint64_t frees;
+  };
+  // Of types that have our attribute. The MPI may give a freed type's handle to another.
+  static inline std::atomic<std::uint64_t> frees = 1;
+  static inline constinit thread_local Recent recents[8]{};
+
+  template <class Handle>
+  static Recent& slot_of(Handle type) {
+    return recents[std::hash<Handle>()(type) * 0x9E3779B97F4A7C15U >> 61];
+  }
+  static int delete_attribute(MPI_Datatype, int, void* layout, void*);
+  // With the mutex held. Empty until the layout is needed.
+  std::shared_ptr<const plan::Layout>& attribute_of(MPI_Datatype type) const;
+
   static std::uintptr_t origin(const void* buffer, MPI_Aint displacement, const Shape& shape) {
     return reinterpret_cast<std::uintptr_t>(buffer) + displacement * shape.extent;
   }
-  Shape ask_for_shape(MPI_Datatype type, MPI_Comm comm) const;
+  Shape ask_for_shape(MPI_Datatype type, MPI_Comm comm);
 
   gpu::Location locate_derived(const void* buffer, MPI_Aint displacement, Shape shape);
 

@@ -65,6 +65,16 @@ class Decisions {
     return ours();
   }
 
+  // In place of that, for a rank that doesn't want the call to be ours. If it returns false, the
+  // rank must go on to ask.
+  bool next_stays_the_mpis() {
+    if (ours()) return false;
+    own_.call = call_ + 1;
+    if (log_.switching || log_.switches > read_) return false;
+    ++call_;
+    return true;
+  }
+
  private:
   bool ours() const { return read_ % 2 == 1; }
 

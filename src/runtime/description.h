@@ -111,4 +111,14 @@ struct Description {
   MPI_Status* status = MPI_STATUS_IGNORE;
 };
 
+inline Handed own_arguments(const Description& call) {
+  return {.send = const_cast<void*>(call.send.buffer),
+          .send_type = call.send.type,
+          .recv = const_cast<void*>(call.recv.buffer),
+          .recv_type = call.recv.type,
+          .op = call.op.value_or(MPI_OP_NULL),
+          .request = call.invocation.request,
+          .status = call.status};
+}
+
 }  // namespace pmpiaccel::runtime

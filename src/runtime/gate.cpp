@@ -28,7 +28,7 @@ Gate::Gate(Collective collective, const plan::Spread& spread, const Settings& se
 
 plan::Reason Gate::no_vote(std::int64_t bytes, bool blocking, bool on_device,
                            bool threads_may_call_mpi) {
-  if (bytes < votes_from_) return below_;
+  if (is_below(bytes)) return below_;
   if (!blocking) {
     return threads_may_call_mpi ? nullptr
                                 : "a nonblocking call across nodes needs MPI_THREAD_MULTIPLE";

@@ -15,10 +15,11 @@ class Gate {
   Gate(Collective collective, const plan::Spread& spread, const Settings& settings,
        const plan::Tuning& tuning);
 
+  bool is_below(std::int64_t bytes) const { return bytes < votes_from_; }
   // Whether a blocking call goes to the MPI with no vote. If not, it has changed nothing. `bytes`
   // is 0 where the ranks have no common size.
   bool lets_pass(std::int64_t bytes) {
-    if (bytes < votes_from_) return true;
+    if (is_below(bytes)) return true;
     if (skips_left_ == 0) return false;
     --skips_left_;
     return true;

@@ -10,6 +10,7 @@
 #include "runtime/guard.h"
 #include "runtime/local_handlers.h"
 #include "runtime/message_handlers.h"
+#include "runtime/shortcut.h"
 
 namespace pmpiaccel::runtime {
 

@@ -6,9 +6,9 @@
 namespace pmpiaccel::runtime {
 
 template <class Next>
-int reduce_local(Next next, const void* input, void* total, MPI_Count count, MPI_Datatype type,
-                 MPI_Op op) {
-  return serve(
+auto reduce_local(Next next, const void* input, void* total, MPI_Count count, MPI_Datatype type,
+                  MPI_Op op) {
+  return next.serve(
       {.collective = Collective::other,
        .invocation = {next.name, Mode::blocking, MPI_COMM_SELF},
        .send = one(input, count, type),

@@ -7,6 +7,13 @@
 
 namespace pmpiaccel::runtime {
 
+// For a call within one group that isn't persistent: false if `call_in_place_of` would make none.
+inline bool may_need_another_call(const Description& call, const Team& team) {
+  return (call.collective == Collective::reduce && team.roster) ||
+         (call.collective == Collective::allgatherv && team.peers == 1) ||
+         call.send.form == Side::Form::typed;
+}
+
 // For a call whose buffers are valid. Returns the MPI's code if it has made another call in this
 // one's place.
 #ifdef MPICH_NUMVERSION

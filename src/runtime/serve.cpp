@@ -5,6 +5,7 @@
 #include "runtime/mpich_faults.h"
 #include "runtime/routed_operation.h"
 #include "runtime/routing.h"
+#include "runtime/shortcut.h"
 #include "runtime/verified_operation.h"
 
 namespace pmpiaccel::runtime {
@@ -12,16 +13,6 @@ namespace {
 
 constexpr plan::Reason kHostMemory = "host memory";
 constexpr plan::Reason kInvalid = "invalid arguments";
-
-Handed own_arguments(const Description& call) {
-  return {.send = const_cast<void*>(call.send.buffer),
-          .send_type = call.send.type,
-          .recv = const_cast<void*>(call.recv.buffer),
-          .recv_type = call.recv.type,
-          .op = call.op.value_or(MPI_OP_NULL),
-          .request = call.invocation.request,
-          .status = call.status};
-}
 
 // Of the calls that have no GPU route, those that every GPU-aware MPI is known to take: messages,
 // Alltoallw unless it is persistent, and the blocking scans.
@@ -105,7 +96,7 @@ class Service {
 
   int make_own_call(plan::Reason reason) {
     const bool is_message = call_.flow == Flow::message;
-    if (is_message && buffers_.has_bytes()) last_message_on_host = !buffers_.on_device();
+    if (team_ == nullptr && buffers_.has_bytes()) last_message_on_host = !buffers_.on_device();
     if (!buffers_.on_device()) return pass(buffers_.has_bytes() ? kHostMemory : plan::kNoData);
     const Staging staging{reason, job_.mpi_is_gpu_aware && suits_aware_mpi(call_), handed_, *this};
     if (staging.mpi_takes_it && job_.settings.order == Order::none) return pass(kMpiTakesIt);

@@ -37,11 +37,13 @@ struct Team : std::enable_shared_from_this<Team> {
   // common size. On one node a rank that doesn't want to vote keeps the others from it; across
   // nodes all vote or none.
   Admission admit(Mode mode, Collective collective, std::int64_t bytes, bool wants_vote);
-  // In place of that, for a blocking call on host memory. False if it must vote all the same.
-  bool lets_pass(Collective collective, std::int64_t bytes) {
-    if (!board) return gates[index_of(collective)].lets_pass(bytes);
-    board->abstain();
-    return true;
+  // In place of that, for a call on host memory that isn't persistent. If it returns false, the
+  // call may have to vote all the same, and must be admitted.
+  bool lets_pass(Collective collective, std::int64_t bytes, bool blocking) {
+    last_vote_on_host = true;
+    if (board) return board->lets_pass(blocking);
+    Gate& gate = gates[index_of(collective)];
+    return blocking ? gate.lets_pass(bytes) : gate.is_below(bytes);
   }
 
   // Null if the communicator has no topology.

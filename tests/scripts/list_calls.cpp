@@ -37,6 +37,7 @@ void print(const char* name, std::string_view row) {
 #define TEXT(...) #__VA_ARGS__
 #define WRAP(name, ...) print(#name, TEXT(__VA_ARGS__));
 #define LARGE WRAP
+#define SERVED WRAP
 #define COLLECTIVE(name, nonblocking, ...) WRAP(name, __VA_ARGS__)
 #define WRAP_BOTH(...)
 #define WRAP_ALWAYS(...)

@@ -17,7 +17,10 @@ class Ranks {
   }
 
   bool call(int rank, bool wanted) {
-    answers[rank].push_back(logs_[rank].next_is_ours(wanted, mutex_));
+    // The last rank has no shortcut.
+    const bool passes =
+        !wanted && rank + 1 < std::ssize(logs_) && logs_[rank].next_stays_the_mpis();
+    answers[rank].push_back(!passes && logs_[rank].next_is_ours(wanted, mutex_));
     return answers[rank].back();
   }
 

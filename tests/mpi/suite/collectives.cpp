@@ -121,6 +121,33 @@ JOB_TEST(collectives_across, differing_types, ({staged}),
          .scenarios = {"collectives_of_differing_types", "reductions_by_a_users_operation"},
          .ranks = 4, .nodes = by_turns(3), .forced = nccl)
 
+// Only without a report do host buffers take the shortcut. It must let no others through, and keep
+// the ranks in step.
+#define SHORTCUT_TEST(name, ...)                                                \
+  Test(shortcut, name) {                                                        \
+    Launch({__VA_ARGS__, .variables = {"PMPIACCEL_REPORT="}}).expect_success(); \
+  }
+
+SHORTCUT_TEST(collectives,
+              .scenarios = {"collectives_on_host", "collectives_with_host_ranks=70",
+                            "collectives_with_one_buffer_on_host", "collectives_briefly",
+                            "scans_and_alltoallw"},
+              .ranks = 3)
+SHORTCUT_TEST(across_nodes,
+              .scenarios = {"collectives_on_host", "collectives_with_host_ranks=70",
+                            "collectives_with_host_ranks=70000"},
+              .ranks = 3, .nodes = 2)
+SHORTCUT_TEST(far_ahead,
+              .scenarios = {"alternating_far_ahead", "opposite_kinds_far_ahead",
+                            "host_rank_runs_ahead"},
+              .ranks = 3)
+SHORTCUT_TEST(neighbours, .scenarios = {"neighbours_in_a_grid", "neighbours_in_graphs"}, .ranks = 4)
+SHORTCUT_TEST(datatypes,
+              .scenarios = {"exchanges_of_each_constructor", "from_the_bottom",
+                            "collectives_of_differing_types"},
+              .ranks = 3)
+SHORTCUT_TEST(invalid, .scenarios = {"invalid_collectives", "local_reductions"}, .ranks = 1)
+
 JOB_TEST(staged_calls, scans_and_alltoallw, ({staged}), .scenarios = {"scans_and_alltoallw"},
          .ranks = 3)
 
