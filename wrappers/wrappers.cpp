@@ -4,6 +4,7 @@
 #include <boost/preprocessor/variadic/to_seq.hpp>
 
 #include "callers.h"
+#include "decoys.h"
 #include "exec/own_requests.h"
 #include "exec/portable_mpi.h"
 #include "runtime/handlers.h"
@@ -73,8 +74,14 @@ bool passes_through() { return passing_through.load(std::memory_order_relaxed); 
     FIND_NEXT(name);                                                                               \
     if (!pmpiaccel::is_in_fortran_bindings(__builtin_return_address(0))) return next(__VA_ARGS__); \
     const volatile int code = own_##name(__VA_ARGS__);                                             \
+    if (code == MPI_SUCCESS) pmpiaccel::give_decoy(__VA_ARGS__);                                   \
     return code;                                                                                   \
   }
+
+EXPORT MPI_Fint PMPI_Request_c2f(MPI_Request request) {
+  FIND_NEXT(Request_c2f);
+  return next(pmpiaccel::real_request(request));
+}
 #else
 #define FORTRAN_ENTRY(name, ...)
 #endif

@@ -17,13 +17,16 @@ class Walk {
     return allocation_.holds(begin) && end <= allocation_.end;
   }
 
-  Overrun visit(std::uintptr_t begin, std::uintptr_t end, bool may_be_on_host) {
+  // A piece that is `loose` may be on the host, or be two that a datatype has in adjacent
+  // allocations.
+  Overrun visit(std::uintptr_t begin, std::uintptr_t end, bool loose) {
     if (holds(begin, end)) return {};
     const gpu::Range other = gpu::allocation_range(begin);
-    if (other.end == 0 && may_be_on_host) return {};
+    if (other.end == 0 && loose) return {};
     if (other.end != 0) allocation_ = other;
     // A program may map VMM ranges side by side, and use them as one.
-    if (holds(begin, end) || gpu::locate(end - 1).kind == gpu::Kind::vmm) return {};
+    const gpu::Location last = gpu::locate(end - 1);
+    if (holds(begin, end) || last.kind == gpu::Kind::vmm || (loose && last.on_device())) return {};
     const auto bytes =
         begin < allocation_.begin ? begin - allocation_.begin : end - allocation_.end;
     return {static_cast<std::int64_t>(bytes),
@@ -44,11 +47,11 @@ Overrun overrun_of(std::uintptr_t origin, const plan::Run& run, std::int64_t row
   const auto [lowest, highest] = std::minmax({std::int64_t{0}, along, across, along + across});
   if (!walk.began_on_device() || walk.holds(first + lowest, first + highest + run.bytes)) return {};
   // Any two addresses have a stride.
-  const bool may_be_on_host = from_the_bottom || run.repeats == 2;
+  const bool loose = from_the_bottom || run.repeats == 2;
   for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t piece = 0; piece < run.repeats; ++piece) {
       const std::uintptr_t begin = first + row * extent + piece * run.stride;
-      const Overrun found = walk.visit(begin, begin + run.bytes, may_be_on_host);
+      const Overrun found = walk.visit(begin, begin + run.bytes, loose);
       if (found.bytes != 0) return found;
     }
   }

@@ -1,5 +1,7 @@
 #include "runtime/freed_messages.h"
 
+#include <algorithm>
+
 #include "runtime/job.h"
 #include "runtime/message_operation.h"
 
@@ -49,6 +51,21 @@ void FreedMessages::deliver(exec::Progress& progress) {
   exclusively([&] {
     drop_ended(receives_, receives_.size(), progress);
     drop_ended(sends_, kSendsChecked, progress);
+  });
+}
+
+void FreedMessages::finish_on(MPI_Comm comm, exec::Progress& progress) {
+  const auto none_left = [&](Messages& messages) {
+    drop_ended(messages, messages.size(), progress);
+    return std::ranges::count(messages, comm, &MessageOperation::error_comm) == 0;
+  };
+  progress.wait_until([&] {
+    bool finished = true;
+    exclusively([&] {
+      finished = none_left(sends_);
+      finished &= none_left(receives_);
+    });
+    return finished;
   });
 }
 

@@ -19,6 +19,7 @@ class FreedMessages {
   void add(std::shared_ptr<MessageOperation> message);
   // Copies back each receive that the MPI has completed.
   void deliver(exec::Progress& progress);
+  void finish_on(MPI_Comm comm, exec::Progress& progress);
   // For when every rank has reached MPI_Finalize, and so has started all that it will send.
   void finish(exec::Progress& progress);
 

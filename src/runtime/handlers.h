@@ -64,6 +64,7 @@ int get_statuses(Next next, int count, const MPI_Request* requests, Rest... rest
 int start(decltype(&PMPI_Start) next, MPI_Request* request);
 int start_all(decltype(&PMPI_Startall) next, int count, MPI_Request* requests);
 int cancel(decltype(&PMPI_Cancel) next, MPI_Request* request);
+int disconnect(decltype(&PMPI_Comm_disconnect) next, MPI_Comm* comm);
 int free_request(decltype(&PMPI_Request_free) next, MPI_Request* request);
 
 }  // namespace pmpiaccel::runtime

@@ -4,7 +4,7 @@ namespace pmpiaccel::runtime {
 
 PackedBytes::PackedBytes(const char* representation, MPI_Count count, MPI_Datatype type,
                          MPI_Count size, Numbers position) {
-  const Job* job = current_job();
+  Job* job = current_job();
   if (job == nullptr || !position || position[0] < 0 || count < 0) return;
   const Shape shape = job->datatypes.shape(type, MPI_COMM_SELF);
   MPI_Aint element = shape.size;

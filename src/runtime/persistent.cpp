@@ -69,6 +69,13 @@ int cancel(decltype(&PMPI_Cancel) next, MPI_Request* request) {
   return code ? *code : next(request);
 }
 
+// The MPI waits there for the communicator's requests, of which only we can finish the freed ones.
+int disconnect(decltype(&PMPI_Comm_disconnect) next, MPI_Comm* comm) {
+  Job* job = started_job.load(std::memory_order_acquire);
+  if (job != nullptr && comm != nullptr) job->requests.freed.finish_on(*comm, *job->progress);
+  return after_freed_receives(next(comm));
+}
+
 int free_request(decltype(&PMPI_Request_free) next, MPI_Request* request) {
   const int code = if_under_way("MPI_Request_free", request, free_message).value_or(MPI_SUCCESS);
   if (code != MPI_SUCCESS) return code;

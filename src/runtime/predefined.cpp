@@ -36,7 +36,11 @@ const Predefined* corrector = nullptr;
 template <kernels::Operator Op>
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is the MPI's.
 void corrected_function(void* in, void* inout, exec::UserCount* count, MPI_Datatype* handle) {
-  const PredefinedType& type = *corrector->find(*handle);
+  const PredefinedType* known = corrector->find(*handle);
+  int size = 0;
+  if (known == nullptr) PMPI_Type_size(*handle, &size);
+  const PredefinedType& type =
+      known != nullptr ? *known : *corrector->find(fortran_equivalent(*handle, size));
   exec::reduce_into(static_cast<std::byte*>(inout), static_cast<const std::byte*>(in),
                     *count * type.layout.size(), {type.element, Op});
 }

@@ -81,7 +81,7 @@ void Requests::let_go(const Found& found) {
 }
 
 MPI_Request Requests::add_persistent(std::shared_ptr<Operation> operation, MPI_Comm comm) {
-  auto persistent = std::make_shared<Persistent>(MPI_REQUEST_NULL, std::move(operation));
+  auto persistent = std::make_shared<Persistent>(MPI_REQUEST_NULL, nullptr, std::move(operation));
   // Not from MPI_PROC_NULL: MPICH 4.0 would never start a persistent collective of its own that
   // later reused the request's memory.
   exec::check_mpi(
@@ -113,6 +113,16 @@ void Requests::forget(const Persistent& persistent) {
   const std::scoped_lock lock(mutex_);
   --handles_by_hash_[hash_of_handle(persistent.handle)];
   persistent_count_ -= persistent_.erase(persistent.handle);
+}
+
+bool Requests::attach(MPI_Request handle, std::shared_ptr<void> attachment) {
+  const std::scoped_lock lock(mutex_);
+  const auto attach_in = [&](const auto& map) {
+    const auto found = look_up(map, handle);
+    if (found) found->attachment = attachment;
+    return found != nullptr;
+  };
+  return attach_in(pending_) || attach_in(persistent_);
 }
 
 void Requests::clear() {

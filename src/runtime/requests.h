@@ -22,6 +22,7 @@ class Requests {
  public:
   struct Pending {
     MPI_Request handle;
+    std::shared_ptr<void> attachment;
     std::shared_ptr<Operation> operation;
     MPI_Status* status = nullptr;  // of a message; the generalized request owns it
     // Several threads may ask for one request's status, or cancel it.
@@ -31,6 +32,7 @@ class Requests {
 
   struct Persistent {
     MPI_Request handle;
+    std::shared_ptr<void> attachment;
     std::shared_ptr<Operation> operation;
     MPI_Request active = MPI_REQUEST_NULL;
   };
@@ -71,6 +73,8 @@ class Requests {
   void deactivate(Persistent& persistent);
   void forget(const Persistent& persistent);
 
+  // Keeps something for as long as the request. False if that isn't ours.
+  bool attach(MPI_Request handle, std::shared_ptr<void> attachment);
   void clear();
 
   FreedMessages freed;

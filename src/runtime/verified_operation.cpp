@@ -47,7 +47,8 @@ VerifiedOperation::VerifiedOperation(Job& job, Team& team, CallArguments&& argum
   check_mpi(plainly_());
   request_ = *place_of_request_;
   // Persistent calls may be started in any order, and the MPI's nonblocking ones may not.
-  check_mpi(PMPI_Comm_dup(operands_.comm, &shadow_comm_));
+  // A duplicate would run the callbacks of the application's attributes.
+  check_mpi(PMPI_Comm_split(operands_.comm, 0, team.rank, &shadow_comm_));
 }
 
 VerifiedOperation::~VerifiedOperation() {
@@ -106,10 +107,18 @@ exec::Task VerifiedOperation::finish_shadow(std::size_t requests) {
     co_await exec::until([this] {
       int complete = 0;
       check_mpi(exec::test_own(shadow_->requests.data(), &complete));
+      if (complete == 0 && call_.blocking && has_timed_out()) give_up();
       return complete != 0;
     });
     shadow_->requests.erase(shadow_->requests.begin());
   }
+}
+
+void VerifiedOperation::give_up() {
+  const std::string cause =
+      watch_->expiry() + ": a rank was late, which PMPIACCEL_VERIFY can't name";
+  if (resources_.node) resources_.node->halt(cause);
+  throw Error(cause);
 }
 
 // The same call of the MPI's whatever the application's, so that ranks in different ones meet.

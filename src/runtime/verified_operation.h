@@ -37,6 +37,7 @@ class VerifiedOperation final : public Operation {
 
   exec::Task run();
   exec::Task finish_shadow(std::size_t requests);
+  [[noreturn]] void give_up();
   void start_testimonies();
   void start_reference();
   void sum_up(void* values, std::int64_t count, std::int64_t extent, MPI_Datatype type, MPI_Op op);

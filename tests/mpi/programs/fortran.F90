@@ -60,6 +60,7 @@ program fortran
     call persistent_sum()
     call sums_of_a_split()
     call other_collectives()
+    call nonblocking_exchanges()
     call messages()
   end if
   call MPI_Finalize(ierror)
@@ -147,6 +148,32 @@ contains
     call MPI_Type_free(every_other, ierror)
     got = loaded(a)
     call check(all(got(1::2) == 0) .and. all(got(2::2) == rank), 'the strided broadcast')
+  end subroutine
+
+  ! Open MPI's bindings write into these calls' requests. The rounds let a spoilt heap show.
+  subroutine nonblocking_exchanges()
+    integer :: counts(ranks), places(ranks), offsets(ranks), got(n), peer, round
+    HANDLE(MPI_Datatype) :: types(ranks)
+    HANDLE(MPI_Request) :: request
+
+    counts = 1
+    places = [(peer, peer=0, ranks - 1)]
+    offsets = places * int(c_sizeof(rank))
+    types = MPI_INTEGER
+    do round = 1, 20
+      call store(a, rank + round)
+      if (mod(round, 2) == 0) then
+        call MPI_Ialltoallv(a, counts, places, MPI_INTEGER, b, counts, places, MPI_INTEGER, &
+                            MPI_COMM_WORLD, request, ierror)
+      else
+        call MPI_Ialltoallw(a, counts, offsets, types, b, counts, offsets, types, MPI_COMM_WORLD, &
+                            request, ierror)
+      end if
+      call MPI_Wait(request, MPI_STATUS_IGNORE, ierror)
+      got = loaded(b)
+      call check(all(got(:ranks) == places + round), 'the nonblocking exchange')
+    end do
+    call store(a, rank)
   end subroutine
 
   ! Round a ring, and back with less than the receiver has room for.

@@ -127,6 +127,15 @@ PROGRAM(loads_before_init) {
   OK(MPI_Finalize());
 }
 
+// Open MPI gets the library's operation for this sum, and calls it with the program's handle.
+SCENARIO(short_fortran_integers) {
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  OK(MPI_Type_create_f90_integer(4, &type));
+  const Array<std::int16_t> sum(3, {static_cast<std::int16_t>(world_rank() + 1)}, {Memory::host});
+  allreduce(Data::host, MPI_IN_PLACE, sum.data(), 3, type, MPI_SUM);
+  sum.expect({static_cast<std::int16_t>(rank_total())});
+}
+
 // The calls of shared_with_c in programs/fortran.F90.
 SCENARIO(beside_fortran) {
   constexpr int kCount = 12;

@@ -102,6 +102,23 @@ SCENARIO(freed_sends) {
   tell(0);
 }
 
+SCENARIO(freed_before_a_disconnect) {
+  const Array<int> buffer(kLarge, {world_rank() == 0 ? 5 : -1});
+  MPI_Comm comm = MPI_COMM_NULL;
+  OK(MPI_Comm_dup(MPI_COMM_WORLD, &comm));
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (world_rank() == 0) {
+    hear_from(1);
+    STAGED(MPI_Isend, buffer.data(), kLarge, MPI_INT, 1, kTag, comm, &request);
+  } else {
+    STAGED(MPI_Irecv, buffer.data(), kLarge, MPI_INT, 0, kTag, comm, &request);
+  }
+  free_request(request);
+  if (world_rank() == 1) tell(0);
+  OK(MPI_Comm_disconnect(&comm));
+  buffer.expect({5});
+}
+
 // Rank 0 sends synchronously, and then takes part in a call that shows rank 1 as much.
 SCENARIO(freed_receives) {
   const auto signal = [](auto notice) {

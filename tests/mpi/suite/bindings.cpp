@@ -25,6 +25,7 @@ void check_fortran(const char* program) {
   expect_on_gpu(Launch({.ranks = 3, .program = program}), {{"MPI_Allreduce", 3},
                                                            {"MPI_Iallreduce", 9},
                                                            {"MPI_Allreduce_init", 6},
+                                                           {"MPI_Ialltoallv", 30},
                                                            {"MPI_Alltoallv", 3}});
   expect_on_gpu(Launch({.scenarios = {"beside_fortran"},
                         .ranks = 3,
@@ -57,6 +58,8 @@ void expect_both_mpis_named(const Launch& launch) {
 }
 
 }  // namespace
+
+JOB_TEST(fortran, short_integers, ({}), .scenarios = {"short_fortran_integers"})
 
 Test(fortran, mpif_h) { check_fortran("fortran-mpif-h"); }
 Test(fortran, use_mpi) { check_fortran("fortran-use-mpi"); }

@@ -67,6 +67,12 @@ Test(timeouts, are_fatal_by_default) {
              {"MPI_COMM_WORLD", "rank 1 had not made the call"});
 }
 
+Test(timeouts, under_verify) {
+  expect_end(
+      {.scenarios = {"a_rank_never_comes=MPI_Allreduce"}, .variables = {"PMPIACCEL_VERIFY=1"}},
+      {"MPI_Allreduce: ", "a rank was late"});
+}
+
 // Small calls across nodes are staged into the MPI's own.
 Test(timeouts, end_a_process_that_is_inside_the_mpi) {
   expect_end({.scenarios = {"a_rank_never_comes=MPI_Allreduce"}, .nodes = 2},
