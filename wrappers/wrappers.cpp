@@ -52,6 +52,16 @@ struct NextByShortcut : Next<Function, ""> {
   }
 };
 
+consteval bool makes_a_request(std::string_view parameters) {
+  return parameters.ends_with("request");
+}
+
+// Such a call can't show that a message has arrived, so it need not look at every freed receive.
+template <bool MadeARequest>
+int returning(int code) {
+  return MadeARequest ? code : after_freed_receives(code);
+}
+
 bool passes_through() { return passing_through.load(std::memory_order_relaxed); }
 
 }  // namespace
@@ -86,22 +96,24 @@ EXPORT MPI_Fint PMPI_Request_c2f(MPI_Request request) {
 #define FORTRAN_ENTRY(name, ...)
 #endif
 
-#define WRAP_AS(name, reported, handler, ...)                                                  \
-  EXPORT int MPI_##name(PARAMETERS(name, __VA_ARGS__)) {                                       \
-    if (passes_through()) return PMPI_##name(__VA_ARGS__);                                     \
-    return after_freed_receives(handler(Next<&PMPI_##name, "MPI_" #reported>(), __VA_ARGS__)); \
-  }                                                                                            \
+#define WRAP_AS(name, reported, handler, ...)                          \
+  EXPORT int MPI_##name(PARAMETERS(name, __VA_ARGS__)) {               \
+    if (passes_through()) return PMPI_##name(__VA_ARGS__);             \
+    return returning<makes_a_request(#__VA_ARGS__)>(                   \
+        handler(Next<&PMPI_##name, "MPI_" #reported>(), __VA_ARGS__)); \
+  }                                                                    \
   FORTRAN_ENTRY(name, __VA_ARGS__)
 
 // The handler is called twice, so that the shortcut's Description never has to exist in memory.
 #define SERVE_AS(name, reported, handler, ...)                                                 \
   [[gnu::noinline]] static int serve_##name(PARAMETERS(name, __VA_ARGS__)) {                   \
-    return after_freed_receives(handler(Next<&PMPI_##name, "MPI_" #reported>(), __VA_ARGS__)); \
+    return returning<makes_a_request(#__VA_ARGS__)>(                                           \
+        handler(Next<&PMPI_##name, "MPI_" #reported>(), __VA_ARGS__));                         \
   }                                                                                            \
   EXPORT [[gnu::flatten]] int MPI_##name(PARAMETERS(name, __VA_ARGS__)) {                      \
     if (passes_through()) return PMPI_##name(__VA_ARGS__);                                     \
     const std::optional<int> code = handler(NextByShortcut<&PMPI_##name>(), __VA_ARGS__);      \
-    return code ? after_freed_receives(*code) : serve_##name(__VA_ARGS__);                     \
+    return code ? returning<makes_a_request(#__VA_ARGS__)>(*code) : serve_##name(__VA_ARGS__); \
   }                                                                                            \
   FORTRAN_ENTRY(name, __VA_ARGS__)
 

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <unordered_map>
 #include <vector>
@@ -17,6 +19,8 @@ class Work {
   virtual ~Work() = default;
   // Returns true once it has ended.
   virtual bool poll() noexcept = 0;
+  // Its ticket, while it waits for nothing but its turn.
+  virtual std::optional<std::uint64_t> awaited_turn() const { return std::nullopt; }
 };
 
 class Poller {
@@ -48,6 +52,7 @@ class Poller {
   };
 
   void poll_all();
+  void poll_queue(const void* key);
   void run_thread();
 
   const char* thread_name_;
@@ -59,6 +64,11 @@ class Poller {
   // Held while polling, which can take long. Submitting never waits for it.
   std::mutex polling_mutex_;
   std::unordered_map<const void*, std::deque<std::shared_ptr<Work>>> queues_;
+  // Each queue is in one of these. Only the first in line can have the next turn.
+  std::vector<const void*> active_;
+  std::map<std::uint64_t, const void*> in_line_;
+  std::vector<const void*> polled_;  // in this pass
+  std::uint64_t last_looked_at_ = 0;
 
   std::mutex submitted_mutex_;
   std::vector<Submission> submitted_;

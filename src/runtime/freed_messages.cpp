@@ -8,6 +8,8 @@
 namespace pmpiaccel::runtime {
 namespace {
 
+constexpr std::size_t kFew = 4;
+
 // Waits for nothing but the GPU.
 bool has_ended(MessageOperation& message, exec::Progress& progress) {
   bool ended = false;
@@ -46,11 +48,15 @@ void FreedMessages::add(std::shared_ptr<MessageOperation> message) {
 }
 
 void FreedMessages::deliver(exec::Progress& progress) {
-  // A send only holds memory, so it is enough to check them faster than they are added.
-  constexpr std::size_t kSendsChecked = 4;
   exclusively([&] {
     drop_ended(receives_, receives_.size(), progress);
-    drop_ended(sends_, kSendsChecked, progress);
+    drop_ended(sends_, kFew, progress);  // a send only holds memory
+  });
+}
+
+void FreedMessages::tidy(exec::Progress& progress) {
+  exclusively([&] {
+    for (Messages* messages : {&receives_, &sends_}) drop_ended(*messages, kFew, progress);
   });
 }
 

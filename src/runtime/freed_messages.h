@@ -20,6 +20,8 @@ class FreedMessages {
   // Copies back each receive that the MPI has completed.
   void deliver(exec::Progress& progress);
   void finish_on(MPI_Comm comm, exec::Progress& progress);
+  // Looks at only a few, which is enough to drop them faster than they are added.
+  void tidy(exec::Progress& progress);
   // For when every rank has reached MPI_Finalize, and so has started all that it will send.
   void finish(exec::Progress& progress);
 

@@ -37,7 +37,7 @@ int cancel_message(Job& /*job*/, const Requests::Found& found, MessageOperation&
 
 int free_message(Job& job, const Requests::Found& found, MessageOperation& /*message*/) {
   job.requests.let_go(found);
-  job.requests.freed.deliver(*job.progress);
+  job.requests.freed.tidy(*job.progress);
   return MPI_SUCCESS;
 }
 

@@ -52,6 +52,7 @@ void RoutedOperation::start(const std::shared_ptr<Operation>& self) {
   begin(description_error_);
   situation_ = before_vote_;
   voted_ = false;
+  awaited_turn_.reset();
   passed_on_ = nullptr;
   next_roll_call_.reset();
   set_task(run());
@@ -104,7 +105,9 @@ exec::Task RoutedOperation::run() {
     co_await track_->vote(call_number_, ballot(), *this, verdict);
     note(verdict);
     if (verdict && verdict->has_turn) {
+      awaited_turn_ = verdict->ticket;
       co_await lane.node().unless_halted([&] { return lane.node().is_turn_of(verdict->ticket); });
+      awaited_turn_.reset();
       turn_.emplace(track_->lanes, verdict->epoch, verdict->all_idle, verdict->tally.cut_off);
     }
   }

@@ -19,6 +19,7 @@ class RoutedOperation final : public Operation, private Voter {
   // For a call that has finished: makes it the same call on other buffers.
   void repeat_on(const Buffers& buffers);
   void start(const std::shared_ptr<Operation>& self) override;
+  std::optional<exec::Ticket> awaited_turn() const override { return awaited_turn_; }
   bool runs_by_itself() const override { return track_ != nullptr; }
   bool is_voting_across_nodes() const override { return call_.spread != nullptr && !voted_; }
 
@@ -55,6 +56,7 @@ class RoutedOperation final : public Operation, private Voter {
   // Of one start.
   std::uint64_t call_number_ = 0;
   bool voted_ = false;
+  std::optional<exec::Ticket> awaited_turn_;
   unsigned idle_polls_ = 0;
   std::optional<std::chrono::steady_clock::time_point> next_roll_call_;
   plan::Reason passed_on_ = nullptr;

@@ -1,0 +1,144 @@
+// How the library's CPU time grows with the number of pending requests, on a driver that costs
+// nothing. Run it on two ranks, with the library preloaded.
+#include <fmt/format.h>
+#include <mpi.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <ctime>
+#include <functional>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "instant_driver.h"
+
+namespace {
+
+using Requests = std::vector<MPI_Request>;
+
+constexpr int kUsual = 100;
+constexpr int kMany = 10 * kUsual;
+constexpr int kSamples = 40;
+
+int rank = 0;
+pthread_barrier_t* barrier = nullptr;
+std::vector<MPI_Comm> copies;
+
+void* place(int index) { return reinterpret_cast<double*>(instant::kDeviceMemory) + index; }
+
+// Of all threads.
+double cpu_microseconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC * 1e6; }
+
+// A rank that spun here would be charged for its peer's time.
+void sleep_until_both_are_here() { pthread_barrier_wait(barrier); }
+
+MPI_Win share_barrier() {
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Aint bytes = rank == 0 ? sizeof *barrier : 0;
+  int unit = 1;
+  MPI_Win_allocate_shared(bytes, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &barrier, &window);
+  MPI_Win_shared_query(window, 0, &bytes, &unit, &barrier);
+  pthread_barrierattr_t attributes;
+  pthread_barrierattr_init(&attributes);
+  pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  if (rank == 0) pthread_barrier_init(barrier, &attributes, 2);
+  MPI_Barrier(MPI_COMM_WORLD);
+  return window;
+}
+
+void wait_for_all(Requests& requests) {
+  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+}
+
+void wait_from_the_last(Requests& requests) {
+  std::for_each(requests.rbegin(), requests.rend(),
+                [](MPI_Request& request) { MPI_Wait(&request, MPI_STATUS_IGNORE); });
+}
+
+// Rank 1 starts only once all of rank 0's are pending, and on many communicators in another order.
+void reductions(int count, bool on_many, void (*complete)(Requests&)) {
+  Requests requests(count);
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  if (on_many) std::ranges::shuffle(order, std::mt19937(count));
+  const auto start = [&](int i) {
+    MPI_Iallreduce(MPI_IN_PLACE, place(i), 1, MPI_DOUBLE, MPI_SUM, copies[on_many ? i : 0],
+                   &requests[i]);
+  };
+  for (int i = 0; rank == 0 && i < count; ++i) start(i);
+  sleep_until_both_are_here();
+  for (int i = 0; rank == 1 && i < count; ++i) start(order[i]);
+  sleep_until_both_are_here();
+  complete(requests);
+}
+
+// Each rank sends to itself, so that neither spins while the other has no core.
+void messages(int count, bool freed, void (*complete)(Requests&)) {
+  Requests requests;
+  const auto start = [&](auto call, int first) {
+    for (int i = first; i < first + count; ++i) {
+      call(place(i), 1, MPI_DOUBLE, rank, 0, copies[0], &requests.emplace_back());
+      if (freed) MPI_Request_free(&requests.back());
+    }
+  };
+  start(MPI_Irecv, 0);
+  start(MPI_Isend, count);
+  complete(requests);
+}
+
+// The least over the samples, of both ranks together.
+double cost_of(const std::function<void(int)>& run, int count) {
+  std::vector<double> samples(kSamples);
+  for (double& sample : samples) {
+    sleep_until_both_are_here();
+    sample = -cpu_microseconds();
+    run(count);
+    sample += cpu_microseconds();
+  }
+  MPI_Allreduce(MPI_IN_PLACE, samples.data(), kSamples, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  return std::ranges::min(samples);
+}
+
+void measure(const char* name, const std::function<void(int)>& run) {
+  run(kMany);
+  const double usual = cost_of(run, kUsual);
+  const double many = cost_of(run, kMany);
+  if (rank == 0) fmt::print("{:<44} {:>9.0f} {:>9.0f} {:>6.1f}\n", name, usual, many, many / usual);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  instant::state().gpu = rank;
+  MPI_Win window = share_barrier();
+  copies.resize(kMany);
+  for (MPI_Comm& copy : copies) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    // The first call that doesn't block sets up, for which the ranks must meet.
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, place(0), 1, MPI_DOUBLE, MPI_SUM, copy, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  if (rank == 0) {
+    fmt::print("{:<44} {:>9} {:>9} {:>6}\n", "µs of CPU time for", kUsual, kMany, "ratio");
+  }
+  measure("Iallreduce on one communicator, Waitall",
+          [](int count) { reductions(count, false, wait_for_all); });
+  measure("Iallreduce on one communicator, Wait on each",
+          [](int count) { reductions(count, false, wait_from_the_last); });
+  measure("Iallreduce on as many communicators, Waitall",
+          [](int count) { reductions(count, true, wait_for_all); });
+  measure("Irecv and Isend, Waitall", [](int count) { messages(count, false, wait_for_all); });
+  measure("Irecv and Isend, Wait on each",
+          [](int count) { messages(count, false, wait_from_the_last); });
+  measure("Irecv and Isend, freed", [](int count) { messages(count, true, wait_for_all); });
+  for (MPI_Comm& copy : copies) MPI_Comm_free(&copy);
+  MPI_Win_free(&window);
+  MPI_Finalize();
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}

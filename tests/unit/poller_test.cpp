@@ -1,0 +1,67 @@
+// Calls that wait for their turns, whose order the poller doesn't know beforehand.
+#include "exec/poller.h"
+
+#include <criterion/criterion.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+namespace pmpiaccel::exec {
+namespace {
+
+constexpr std::size_t kCalls = 1000;
+
+struct Line {
+  Line() {
+    poller.stop_thread();
+    std::vector<std::uint64_t> tickets(kCalls);
+    std::iota(tickets.begin(), tickets.end(), 1);
+    std::ranges::shuffle(tickets, std::mt19937(kCalls));
+    for (const std::uint64_t ticket : tickets) {
+      const auto call = std::make_shared<Call>(*this, ticket);
+      poller.submit(call.get(), call, false);
+    }
+  }
+
+  struct Call final : Work {
+    Call(Line& its_line, std::uint64_t its_ticket) : line(its_line), ticket(its_ticket) {}
+
+    bool poll() noexcept override {
+      ++line.polls[ticket - 1];
+      if (line.serving != ticket) return false;
+      ++line.serving;
+      return true;
+    }
+    std::optional<std::uint64_t> awaited_turn() const override { return ticket; }
+
+    Line& line;
+    std::uint64_t ticket;
+  };
+
+  std::uint64_t serving = 0;  // some other call has the turn
+  std::vector<std::size_t> polls = std::vector<std::size_t>(kCalls);
+  Poller poller{"unused"};
+};
+
+}  // namespace
+
+Test(poller, takes_a_few_polls_for_each_call_in_line) {
+  Line line;
+  line.serving = 1;
+  for (std::size_t pass = 0; pass < kCalls; ++pass) line.poller.advance();
+  cr_expect_eq(line.serving, kCalls + 1);
+  cr_expect_leq(std::reduce(line.polls.begin(), line.polls.end()), 3 * kCalls);
+}
+
+// Or else a call would not notice that its time is up.
+Test(poller, comes_back_to_each_call_while_the_line_stands) {
+  Line line;
+  line.poller.advance();
+  std::ranges::fill(line.polls, 0);
+  for (std::size_t pass = 0; pass <= kCalls; ++pass) line.poller.advance();
+  cr_expect_eq(std::ranges::count(line.polls, 0), 0);
+  cr_expect_leq(std::reduce(line.polls.begin(), line.polls.end()), 3 * kCalls);
+}
+
+}  // namespace pmpiaccel::exec
