@@ -67,6 +67,10 @@ AnyCollective::AnyCollective(Order order)
   } else {
     plan_exchange();
   }
+  fill();
+}
+
+void AnyCollective::fill() {
   if (send_.buffer) send_.buffer->store(sent());
   if (recv_.buffer) recv_.buffer->store(before());
 }
@@ -287,7 +291,23 @@ void AnyCollective::expect(const Contents& received) const {
   if (send_.buffer) send_.buffer->expect(sent(), "the send buffer of " + call);
 }
 
+void AnyCollective::start(MPI_Request& request) const {
+  OK(make_call(kind_, order_.setup.form, arguments_, request));
+}
+
+void AnyCollective::refill() {
+  ++start_;
+  fill();
+}
+
+void AnyCollective::expect_result() const { expect(after()); }
 void AnyCollective::expect_untouched() const { expect(before()); }
+
+bool AnyCollective::moves_device_bytes() const {
+  const Setup& setup = order_.setup;
+  return (bytes_sent_ > 0 && on_gpu((send_.buffer ? setup.send : setup.recv).memory)) ||
+         (recv_.bytes() > 0 && on_gpu(setup.recv.memory));
+}
 
 Data AnyCollective::data() const {
   const Setup& setup = order_.setup;
@@ -298,8 +318,7 @@ Data AnyCollective::data() const {
   // For sums in rank order, even host buffers don't go to the MPI's own call.
   if ((!sends && !receives) || order_.arithmetic.data == Data::in_rank_order)
     return setup.data.value_or(order_.arithmetic.data);
-  if (!(sends && on_gpu((send_.buffer ? setup.send : setup.recv).memory)) &&
-      !(receives && on_gpu(setup.recv.memory))) {
+  if (!moves_device_bytes()) {
     return mode_of(setup.form) == Mode::blocking ? Data::host : Data::host_racing;
   }
   return on_its_own ? Data::irregular : setup.data.value_or(order_.arithmetic.data);
@@ -316,13 +335,12 @@ void AnyCollective::run() {
           .idle = bytes_sent_ + recv_.bytes() == 0,
           .restarted = start_ > 0},
          arguments_.comm);
-    OK(make_call(kind_, form, arguments_, request));
+    start(request);
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-    expect(after());
+    expect_result();
     if (request == MPI_REQUEST_NULL) return;
-    if (++start_ == 2) break;
-    if (send_.buffer) send_.buffer->store(sent());
-    if (recv_.buffer) recv_.buffer->store(before());
+    if (start_ > 0) break;
+    refill();
   }
   OK(MPI_Request_free(&request));
 }

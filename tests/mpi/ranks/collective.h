@@ -40,7 +40,12 @@ class AnyCollective {
   const AnyArguments& arguments() const { return arguments_; }
   // A persistent call is started twice, with other data.
   void run();
+  // The parts of that, without a note. `request` is null, or this call's persistent one.
+  void start(MPI_Request& request) const;
+  void expect_result() const;
+  void refill();
   void expect_untouched() const;
+  bool moves_device_bytes() const;
 
  private:
   struct Block {
@@ -67,6 +72,7 @@ class AnyCollective {
   Stretch filled(const Block& block, int from, int to, bool in_send_buffer) const;
   Stretch reduced(std::span<const int> ranks, std::int64_t first, std::int64_t count,
                   bool in_send_buffer) const;
+  void fill();
   Contents sent() const;
   Contents before() const;
   Contents after() const;

@@ -10,8 +10,12 @@ namespace {
 
 class Completion {
  public:
-  Completion(Completer completer, std::span<MPI_Request> requests)
-      : completer_(completer), requests_(requests), count_(static_cast<int>(requests.size())) {
+  Completion(Completer completer, std::span<MPI_Request> requests, std::vector<bool> persistent)
+      : completer_(completer),
+        requests_(requests),
+        count_(static_cast<int>(requests.size())),
+        persistent_(std::move(persistent)) {
+    persistent_.resize(count_);
     result_.statuses.resize(count_);
     for (MPI_Request request : requests) open_.push_back(request != MPI_REQUEST_NULL);
   }
@@ -20,8 +24,8 @@ class Completion {
     while (std::ranges::count(open_, true) > 0) {
       step();
       for (int i = 0; i < count_; ++i) {
-        CHECK_EQUAL(requests_[i] != MPI_REQUEST_NULL, bool{open_[i]}, "request ", i, ", way ",
-                    static_cast<int>(completer_.way));
+        CHECK_EQUAL(requests_[i] != MPI_REQUEST_NULL, open_[i] || persistent_[i], "request ", i,
+                    ", way ", static_cast<int>(completer_.way));
       }
     }
     return result_;
@@ -108,6 +112,7 @@ class Completion {
   Completer completer_;
   std::span<MPI_Request> requests_;
   int count_;
+  std::vector<bool> persistent_;
   std::vector<bool> open_;
   Completed result_;
 };
@@ -127,8 +132,9 @@ std::vector<Completer> all_completers() {
   return all;
 }
 
-Completed complete(Completer completer, std::span<MPI_Request> requests) {
-  return Completion(completer, requests).run();
+Completed complete(Completer completer, std::span<MPI_Request> requests,
+                   std::vector<bool> persistent) {
+  return Completion(completer, requests, std::move(persistent)).run();
 }
 
 ErrorLog::ErrorLog(std::vector<MPI_Comm> comms) : comms_(std::move(comms)) {

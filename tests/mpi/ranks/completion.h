@@ -23,8 +23,10 @@ struct Completed {
   int failed_calls = 0;
 };
 
-// Completes them all, and checks that the calls keep the standard's conventions.
-Completed complete(Completer completer, std::span<MPI_Request> requests);
+// Completes them all, and checks that the calls keep the standard's conventions. `persistent` has
+// an entry for each, or none.
+Completed complete(Completer completer, std::span<MPI_Request> requests,
+                   std::vector<bool> persistent = {});
 
 // While it lives, errors on these communicators are recorded and returned.
 class ErrorLog {
