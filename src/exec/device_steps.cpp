@@ -1,4 +1,4 @@
-// The steps that launch our kernels or call NCCL.
+// The steps that launch our kernels.
 #include <boost/container/static_vector.hpp>
 
 #include "exec/executor.h"
@@ -7,13 +7,6 @@
 namespace pmpiaccel::exec {
 
 using plan::Queue;
-
-template <class Kind>
-Kind& Executor::hold_link(const Lane& lane, plan::Facility facility) {
-  resources_.node->throw_if_broken();
-  link_ = lane.links[index_of(facility)];
-  return static_cast<Kind&>(*link_);
-}
 
 // A peer has one flag for this process, so its kernels on two GPUs must not overlap.
 bool Executor::may_launch() {
@@ -72,29 +65,9 @@ Task Executor::take(const plan::ReturnBuffers& /*step*/) {
   return resources_.shared_gpu.return_buffers(turn_->lane(), await_kernel());
 }
 
-template <class Enqueue>
-Task Executor::call_nccl(plan::Facility facility, Enqueue enqueue) {
-  // NCCL may wait for peers as it connects, which the call that starts an operation must not do.
-  if (!call_.blocking && nccl_ == nullptr) co_await next_poll();
-  const NcclLink& link = hold_link<NcclLink>(turn_->lanes().everyone(), facility);
-  nccl_ = link.communicator.get();
-  queues_[index_of(Queue::device)].unmarked_work = true;
-  enqueue(link);
-  co_await until([this] {
-    if (nccl_->settled()) return true;
-    turn_->throw_if_failed();
-    return false;
-  });
-}
-
 Task Executor::take(const plan::DeviceAllreduce& step) {
-  const bool among_leaders = step.route == Route::hierarchical;
-  if (step.route != Route::nccl && !among_leaders) return launch_allreduce(step);
-  return call_nccl(among_leaders ? plan::Facility::leaders_nccl : plan::Facility::nccl,
-                   [this, &step](const NcclLink& /*link*/) {
-                     nccl_->allreduce(address(step.to), address(step.from), step.bytes,
-                                      operands_.reduction, stream(Queue::device));
-                   });
+  const bool by_nccl = step.route == Route::nccl || step.route == Route::hierarchical;
+  return by_nccl ? nccl_allreduce(step) : launch_allreduce(step);
 }
 
 Task Executor::launch_allreduce(const plan::DeviceAllreduce& step) {
@@ -115,44 +88,7 @@ Task Executor::launch_allreduce(const plan::DeviceAllreduce& step) {
 }
 
 Task Executor::take(const plan::DeviceExchange& step) {
-  if (step.route != Route::nccl) return launch_direct(step);
-  return call_nccl(plan::Facility::nccl, [this, &step](const NcclLink& link) {
-    const auto messages = [&](const auto& planned) {
-      std::vector<gpu::NcclMessage> found;
-      found.reserve(planned.size());
-      for (const auto& [peer, region] : planned) {
-        found.push_back({link.nccl_rank(turn_->lanes().everyone(), peer), address(region.place),
-                         static_cast<std::size_t>(region.bytes)});
-      }
-      return found;
-    };
-    nccl_->exchange(messages(step.sends), messages(step.receives), stream(Queue::device));
-  });
-}
-
-Task Executor::take(const plan::NcclRooted& step) {
-  const Lane& lane = turn_->lanes().everyone();
-  const NcclLink& link = hold_link<NcclLink>(lane, plan::Facility::nccl);
-  std::vector<gpu::NcclPart> parts;
-  parts.reserve(step.parts.size());
-  for (const auto& [root, from, to, bytes] : step.parts) {
-    parts.push_back(
-        {link.nccl_rank(lane, root), address(from), address(to), static_cast<std::size_t>(bytes)});
-  }
-  const auto reduction = step.reduces ? std::optional(operands_.reduction) : std::nullopt;
-  // NCCL lays the parts out by its own ranks.
-  const bool at_once = step.even && std::ranges::is_sorted(parts, {}, &gpu::NcclPart::root);
-  for (std::span<const gpu::NcclPart> left = parts; !left.empty();) {
-    const auto group =
-        at_once ? left : left.first(std::min<std::size_t>(left.size(), plan::kNcclCallsInAGroup));
-    const auto enqueue = [&](const NcclLink& /*link*/) {
-      if (at_once)
-        return nccl_->even_parts(group[0], group[call_.rank], reduction, stream(Queue::device));
-      nccl_->rooted_parts(group, reduction, stream(Queue::device));
-    };
-    co_await call_nccl(plan::Facility::nccl, enqueue);
-    left = left.subspan(group.size());
-  }
+  return step.route == Route::nccl ? nccl_exchange(step) : launch_direct(step);
 }
 
 Task Executor::launch_direct(const plan::DeviceExchange& step) {

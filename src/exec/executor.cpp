@@ -57,7 +57,7 @@ Task Executor::start(const plan::Step& step) {
 
 Task Executor::run(Turn* turn, std::span<const plan::Step> steps) {
   turn_ = turn;
-  started_mpi_ = false;
+  started_mpi_ = owes_mpi_call_ = called_nccl_ = false;
   std::exception_ptr error;
   try {
     lease_staging();  // again, after a failure
@@ -74,6 +74,9 @@ Task Executor::run(Turn* turn, std::span<const plan::Step> steps) {
     }
   } catch (const std::exception& failure) {
     error = std::current_exception();
+    owes_mpi_call_ = std::ranges::any_of(steps, [](const plan::Step& step) {
+      return calls_mpi(step) || std::holds_alternative<plan::MpiAllreduce>(step);
+    });
     abort_peer_work(failure.what());
   }
 
@@ -105,8 +108,7 @@ void Executor::keep_watch() {
   constexpr unsigned kPollsPerQuery = 1024;
   if (++polls_ % kPollsPerQuery != 0) return;
   if (nccl_ != nullptr) nccl_->settled();
-  const gpu::Current current(operands_.context->ref());
-  gpu::driver.query_stream.ready(stream(Queue::device));
+  operands_.context->is_idle(stream(Queue::device));
 }
 
 bool Executor::on_device(plan::Place place) const {
@@ -127,13 +129,13 @@ Task Executor::take(const plan::Await& step) {
   auto& marks = queues_[index_of(step.queue)].marks;
   co_await until([&] {
     auto& [marker, serial] = marks.front();
-    if (marker.passed() && (serial == 0 || workspace_->finished(serial))) return true;
+    const bool passed = marker.passed() && (serial == 0 || workspace_->finished(serial));
+    // NCCL's work passes its mark too if it was aborted, and then `settled` throws.
+    if (passed && (nccl_ == nullptr || nccl_->settled())) return true;
     keep_watch();
     return false;
   });
   marks.erase(marks.begin());
-  // Work that was aborted passes its mark too.
-  if (nccl_ != nullptr) nccl_->settled();
 }
 
 Task Executor::take(const plan::Barrier& /*step*/) { return turn_->lane().barrier(); }
@@ -151,8 +153,7 @@ std::uintptr_t Executor::address(plan::Place place) const {
     case Role::staging:
       return (staging_ ? reinterpret_cast<std::uintptr_t>(staging_->data()) : 0) + place.offset;
     case Role::window:
-      return reinterpret_cast<std::uintptr_t>(resources_.node->window(resources_.node->rank())) +
-             place.offset;
+      return reinterpret_cast<std::uintptr_t>(resources_.node->own_window()) + place.offset;
     case Role::spare:
       place.offset += call_.scratch_bytes;
       break;

@@ -40,6 +40,8 @@ class Executor {
 
   // Whether this run has started a nonblocking MPI call.
   bool started_mpi() const { return started_mpi_; }
+  // Of a run that has failed: whether it has left out a call of the MPI's.
+  bool owes_mpi_call() const { return owes_mpi_call_; }
   int cancel_mpi() { return PMPI_Cancel(&request_); }
 
  private:
@@ -105,16 +107,26 @@ class Executor {
   Task take(const plan::ReturnBuffers& step);
   Task take(const plan::DeviceAllreduce& step);
   Task take(const plan::DeviceExchange& step);
-  Task take(const plan::NcclRooted& step);
   Task launch_allreduce(const plan::DeviceAllreduce& step);
   Task launch_direct(const plan::DeviceExchange& step);
-  template <class Enqueue>
-  Task call_nccl(plan::Facility facility, Enqueue enqueue);
   template <class Kind>
-  Kind& hold_link(const Lane& lane, plan::Facility facility);
+  Kind& hold_link(const Lane& lane, plan::Facility facility) {
+    resources_.node->throw_if_broken();
+    link_ = lane.links[index_of(facility)];
+    return static_cast<Kind&>(*link_);
+  }
   bool may_launch();
   void note_launch();
   Task await_kernel();
+
+  // nccl_steps.cpp
+  Task take(const plan::NcclRooted& step);
+  Task nccl_allreduce(const plan::DeviceAllreduce& step);
+  Task nccl_exchange(const plan::DeviceExchange& step);
+  NcclLink& hold_nccl(plan::Facility facility);
+  template <class Launch>
+  Task call_nccl(bool is_first, Launch launch);
+  Task launch_elsewhere(std::function<void(gpu::NcclCommunicator&)> launch);
 
   Resources& resources_;
   const plan::Call& call_;
@@ -134,6 +146,8 @@ class Executor {
   kernels::Stamp serial_ = 0;
   unsigned polls_ = 0;
   bool started_mpi_ = false;
+  bool owes_mpi_call_ = false;
+  bool called_nccl_ = false;
 };
 
 }  // namespace pmpiaccel::exec

@@ -33,12 +33,13 @@ Task Executor::take(const plan::AwaitMessages& step) {
   messages_.erase(messages_.begin(), messages_.begin() + static_cast<std::ptrdiff_t>(step.count));
 }
 
-// A receive can be cancelled. A send can't, and a peer that has given up will never complete it.
+// A receive can be cancelled. A send can't, and a peer that has given up takes it only at the end.
 Task Executor::abandon_messages() {
+  std::vector<MPI_Request> sends;
   for (Message& message : messages_) {
     if (message.request == MPI_REQUEST_NULL) continue;
     if (!message.incoming) {
-      PMPI_Request_free(&message.request);
+      sends.push_back(message.request);
       continue;
     }
     PMPI_Cancel(&message.request);
@@ -47,7 +48,7 @@ Task Executor::abandon_messages() {
       return test_own(&message.request, &complete) != MPI_SUCCESS || complete != 0;
     });
   }
-  if (!messages_.empty()) turn_->lanes().network->network().abandon(std::move(staging_));
+  if (!messages_.empty()) turn_->lanes().network->network().abandon(sends, std::move(staging_));
   messages_.clear();
 }
 

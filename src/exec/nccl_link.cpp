@@ -1,7 +1,9 @@
 #include "exec/nccl_link.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "base/hash.h"
 #include "exec/threads.h"
 
 namespace pmpiaccel::exec {
@@ -16,6 +18,19 @@ bool is_in_communicator(const gpu::Endpoint& endpoint) {
 int NcclLink::nccl_rank(const Lane& lane, int rank) const {
   const gpu::Endpoint process{lane.world_rank(rank), lane.members()[rank]};
   return static_cast<int>(std::ranges::lower_bound(joined_, process) - joined_.begin());
+}
+
+bool NcclLink::is_first(Use use, std::span<const gpu::NcclMessage> messages) {
+  bool first = false;
+  for (const gpu::NcclMessage& message : messages) {
+    first |= launched_.insert(hash_of(index_of(use), message.peer)).second;
+  }
+  return first;
+}
+
+bool NcclLink::is_first(Use use, std::optional<kernels::Reduction> reduction, std::size_t bytes) {
+  const int arithmetic = reduction ? std::bit_cast<std::uint16_t>(*reduction) : -1;
+  return launched_.insert(hash_of(index_of(use), arithmetic, std::bit_width(bytes))).second;
 }
 
 // Finds out all that can go wrong on one rank alone, before any rank waits inside NCCL.

@@ -14,6 +14,19 @@ namespace {
 constexpr int kLetterTag = 0;
 constexpr std::size_t kKeyBytes = sizeof(std::uint64_t);
 
+// Receives none of their bytes, which the sender's program may have freed. That is an error, which
+// only a blocking call is sure to return.
+void discard_messages(MPI_Comm comm) {
+  static const auto probe = after_this_library(&PMPI_Iprobe, "PMPI_Iprobe");
+  for (;;) {
+    int found = 0;
+    MPI_Status status;
+    check_network(probe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, &status));
+    if (found == 0) return;
+    PMPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, comm, MPI_STATUS_IGNORE);
+  }
+}
+
 int tag_bound() {
   int* bound = nullptr;
   int found = 0;
@@ -41,11 +54,20 @@ Network::Network(MPI_Comm comm, std::vector<Address> addresses)
     : comm_(comm), addresses_(std::move(addresses)), tag_bound_(tag_bound()) {}
 
 Network::~Network() {
-  // Only news of a failure can be left, which its reader may not have needed.
+  // Only news of a failure and the data of failed calls can be left. Each rank discards whatever
+  // comes until all have sent theirs, since UCX warns of what it finds at the end.
   try {
-    do {
-      move_letters();
-    } while (!under_way_.empty());
+    const auto drain = [this] {
+      do {
+        discard_messages(comm_);
+        complete_letters();
+      } while (!under_way_.empty());
+    };
+    drain();
+    MPI_Request all_have_sent = MPI_REQUEST_NULL;
+    check_network(PMPI_Ibarrier(comm_, &all_have_sent));
+    while (!is_complete(all_have_sent)) drain();
+    drain();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the job is ending
   }
   // The communicator is left to MPI_Finalize: MPICH 5 aborts if one is freed with such news unread.
@@ -90,8 +112,12 @@ void Network::poll() {
   move_letters();
 }
 
-void Network::abandon(std::unique_ptr<gpu::PinnedPool::Lease> staging) {
+void Network::abandon(std::span<const MPI_Request> sends,
+                      std::unique_ptr<gpu::PinnedPool::Lease> staging) {
   const std::scoped_lock lock(mutex_);
+  for (MPI_Request send : sends) {
+    under_way_.emplace_back(std::make_shared<Letter>())->request = send;
+  }
   abandoned_.push_back(std::move(staging));
 }
 
@@ -108,11 +134,16 @@ void Network::move_letters() {
     letter = {.bytes = std::vector<std::byte>(bytes), .incoming = true};
     check_network(PMPI_Imrecv(letter.bytes.data(), bytes, MPI_BYTE, &message, &letter.request));
   }
+  complete_letters();
+}
+
+void Network::complete_letters() {
   under_way_.remove_if([this](const std::shared_ptr<Letter>& letter) {
     if (!is_complete(letter->request)) return false;
+    if (!letter->incoming) return true;
     std::uint64_t key = 0;
     std::memcpy(&key, letter->bytes.data(), kKeyBytes);
-    if (letter->incoming) arrived_.emplace(key, std::move(letter->bytes));
+    arrived_.emplace(key, std::move(letter->bytes));
     return true;
   });
 }

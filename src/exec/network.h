@@ -29,6 +29,7 @@ class Network {
   Network(MPI_Comm comm, std::vector<Address> addresses);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
+  // On all ranks together.
   ~Network();
 
   MPI_Comm comm() const { return comm_; }
@@ -48,8 +49,8 @@ class Network {
   int data_tag(std::uint64_t serial) const {
     return 1 + static_cast<int>(serial % (tag_bound_ - 1));
   }
-  // Keeps the memory of sends that may never complete.
-  void abandon(std::unique_ptr<gpu::PinnedPool::Lease> staging);
+  // Keeps sends that no peer expects any more, and their memory.
+  void abandon(std::span<const MPI_Request> sends, std::unique_ptr<gpu::PinnedPool::Lease> staging);
 
  private:
   struct Letter {
@@ -59,6 +60,7 @@ class Network {
   };
 
   void move_letters();
+  void complete_letters();
 
   MPI_Comm comm_;
   std::vector<Address> addresses_;

@@ -1,12 +1,14 @@
 #include "exec/node.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 #include <fstream>
 #include <mutex>
+#include <system_error>
 #include <utility>
 
 #include "base/error.h"
@@ -32,6 +34,19 @@ bool has_died(int process) {
          status.find("\nThreads:\t1\n") != std::string::npos;
 }
 
+// The segment's pages are only accounted for when they are touched, so under strict overcommit a
+// touch may raise SIGBUS. This gets an error instead. Linux before 5.14 can't be asked.
+bool obtain_pages(std::byte* first, std::size_t bytes) {
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(first) % getpagesize();
+  return madvise(first - lead, lead + bytes, MADV_POPULATE_WRITE) == 0 ||
+         (errno != ENOMEM && errno != EFAULT);
+}
+
+void insist_on_pages(std::byte* first, std::size_t bytes) {
+  if (obtain_pages(first, bytes)) return;
+  throw std::system_error(ENOMEM, std::generic_category(), "pages of shared memory");
+}
+
 }  // namespace
 
 Node::Layout::Layout(Carver& carver, int ranks)
@@ -52,6 +67,7 @@ std::size_t Node::segment_bytes(int ranks) {
 
 Node::Node(Mapping segment, int rank, int ranks, int world_rank)
     : segment_(std::move(segment)), carver_(segment_.data()), layout_(carver_, ranks), rank_(rank) {
+  if (rank == 0) insist_on_pages(segment_.data(), layout_.heap.data() - segment_.data());
   desk(rank).world_rank = world_rank;
   desk(rank).process = getpid();
   if (rank != 0) return;
@@ -74,6 +90,12 @@ void Node::lock() const {
 
 std::byte* Node::window(int node_rank) const {
   return &layout_.windows[node_rank * plan::kWindowBytes];
+}
+
+std::byte* Node::own_window() {
+  if (!has_window_) insist_on_pages(window(rank_), plan::kWindowBytes);
+  has_window_ = true;
+  return window(rank_);
 }
 
 kernels::Stamp Node::draw(std::span<const int> members, std::span<Ticket> tickets,
@@ -118,7 +140,8 @@ Node::Offset Node::allocate(int members, std::size_t bytes) const {
   if (Offset& free = layout_.free_entries[members]; free != 0) {
     return std::exchange(free, entry(free).next);
   }
-  header.heap_exhausted = header.heap_used + bytes > layout_.heap.size();
+  header.heap_exhausted = header.heap_used + bytes > layout_.heap.size() ||
+                          !obtain_pages(&layout_.heap[header.heap_used], bytes);
   return header.heap_exhausted ? 0 : std::exchange(header.heap_used, header.heap_used + bytes);
 }
 

@@ -26,6 +26,8 @@ class Node {
 
   int rank() const { return rank_; }
   std::byte* window(int node_rank) const;
+  // For the call whose turn it is. Throws if its pages can't be had.
+  std::byte* own_window();
   Desk& desk(int node_rank) const { return layout_.desks[node_rank]; }
 
   // For the whole node; held only for a few stores.
@@ -125,6 +127,7 @@ class Node {
   Carver carver_;
   Layout layout_;
   int rank_;
+  bool has_window_ = false;
   std::atomic<Ticket> serving_ = 0;
   std::atomic<Ticket> finished_calls_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,6 +33,10 @@ int open_peers(const SharedFile::Key& key) {
 SharedFile::SharedFile(std::size_t bytes)
     : SharedFile(Descriptor{checked(memfd_create("pmpiaccel", MFD_CLOEXEC), "memfd_create")}) {
   checked(fchmod(descriptor_, S_IRUSR | S_IWUSR), "fchmod");
+  // Past this limit, ftruncate raises SIGXFSZ.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    throw std::system_error(std::make_error_code(std::errc::file_too_large), "ulimit -f");
+  }
   checked(ftruncate(descriptor_, static_cast<off_t>(bytes)), "ftruncate");
 }
 

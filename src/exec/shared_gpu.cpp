@@ -115,7 +115,7 @@ Task SharedGpu::meet(Meeting meeting, plan::Reason& failure) {
   if (meeting.in_scratch && context != nullptr) {
     // An earlier call's kernel may still be using the scratch.
     co_await until(
-        [&] { return context->stopped(context->stream(index_of(plan::Queue::device))); });
+        [&] { return context->is_idle(context->stream(index_of(plan::Queue::device))); });
   }
   ok = ok && show(meeting);
   co_await lane.agree(ok);

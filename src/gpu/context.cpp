@@ -7,6 +7,24 @@
 
 namespace pmpiaccel::gpu {
 
+// Any other failure says nothing of the context. To take it for gone would skip clean-ups, and so
+// leave NCCL's kernels running, or pages pinned that are about to be unmapped.
+bool ContextRef::alive() const {
+  unsigned long long now = 0;
+  switch (driver.context_id.unchecked(handle, &now)) {
+    case CUDA_SUCCESS:
+      return now == id;
+    case CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case CUDA_ERROR_DEINITIALIZED:
+    case CUDA_ERROR_NOT_INITIALIZED:
+    case CUDA_ERROR_INVALID_CONTEXT:
+    case CUDA_ERROR_INVALID_VALUE:
+      return false;
+    default:
+      return true;
+  }
+}
+
 Marker::~Marker() {
   if (event_) context_->give_back(std::move(event_));
 }
@@ -92,6 +110,11 @@ void Context::copy(CUstream stream, const Rectangle& rectangle) const {
   }
 }
 
+bool Context::is_idle(CUstream stream) const {
+  const Current current(ref_);
+  return driver.query_stream.ready(stream);
+}
+
 bool Context::stopped(CUstream stream) const noexcept {
   bool running = false;
   clean_up_in(ref_,
@@ -136,6 +159,8 @@ Contexts::~Contexts() {
 }
 
 std::shared_ptr<Context> Contexts::of(const Location& location) {
+  if (location.kind == Kind::unknown)
+    throw_driver_error(driver.pointer_attributes.name, static_cast<CUresult>(location.failure));
   ContextRef ref{location.context != nullptr ? location.context : context_on(location.ordinal)};
   driver.context_id(ref.handle, &ref.id);
   return find_or_add(ref);

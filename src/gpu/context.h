@@ -64,7 +64,8 @@ class Context {
   Marker mark_application_work(Order order);
   Marker mark(CUstream stream);
   void copy(CUstream stream, const Rectangle& rectangle) const;
-  // Also true once the context has failed or is gone.
+  bool is_idle(CUstream stream) const;
+  // The same for a clean-up: also true once the context has failed or is gone.
   bool stopped(CUstream stream) const noexcept;
 
   // These make what they need at first use, and are for the call whose turn it is.

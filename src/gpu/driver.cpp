@@ -11,8 +11,9 @@ constinit Driver driver;
 
 void throw_driver_error(const char* function, CUresult result) {
   const char* name = nullptr;
-  driver.error_name.unchecked(result, &name);
-  throw Error(fmt::format("{} failed with {}", function, name ? name : "an unknown error"));
+  if (driver.error_name.unchecked != nullptr) driver.error_name.unchecked(result, &name);
+  throw Error(
+      fmt::format("{} failed with {}", function, name ? name : fmt::format("error {}", +result)));
 }
 
 void load_driver() {
@@ -28,15 +29,23 @@ void load_driver() {
     return;
   }
   // A missing function gives success and null.
+  CUresult failure = CUDA_SUCCESS;
+  bool found_any = false;
   const auto bind = [&](auto& function, int version) {
     void* address = nullptr;
-    find(function.name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
+    const CUresult result =
+        find(function.name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
+    // A driver that is too old refuses the version.
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_INVALID_VALUE) failure = result;
+    found_any |= address != nullptr;
     function.unchecked = reinterpret_cast<decltype(function.unchecked)>(address);
     return address == nullptr ? 1 : 0;
   };
   int missing = 0;
 #define PMPIACCEL_BIND(member, function, version) missing += bind(driver.member, version);
   PMPIACCEL_DRIVER_FUNCTIONS(PMPIACCEL_BIND)
+  // The program may get device memory from this driver, and the MPI would crash on it.
+  if (found_any && failure != CUDA_SUCCESS) throw_driver_error("cuGetProcAddress", failure);
   driver.loaded = missing == 0;
   PMPIACCEL_LATER_DRIVER_FUNCTIONS(PMPIACCEL_BIND)
 #undef PMPIACCEL_BIND

@@ -12,10 +12,7 @@ struct ContextRef {
   CUcontext handle = nullptr;
   unsigned long long id = 0;
 
-  bool alive() const {
-    unsigned long long now = 0;
-    return driver.context_id.unchecked(handle, &now) == CUDA_SUCCESS && now == id;
-  }
+  bool alive() const;
 };
 
 // Makes a context current until the end of the scope, which must not span a co_await.

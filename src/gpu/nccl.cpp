@@ -198,22 +198,47 @@ void NcclCommunicator::even_parts(const NcclPart& first, const NcclPart& own,
 }
 
 bool NcclCommunicator::settled() {
-  const std::scoped_lock lock(mutex_);
+  throw_if_aborted();
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return false;
   ncclResult_t state = ncclSuccess;
   check("ncclCommGetAsyncError", nccl().ncclCommGetAsyncError(handle(), &state));
   check("an NCCL operation", state);
   return state == ncclSuccess;
 }
 
+void NcclCommunicator::expect_to_block() {
+  const std::scoped_lock lock(abort_mutex_);
+  throw_if_aborted();
+  may_block_ = true;
+}
+
+void NcclCommunicator::end_blocking() noexcept {
+  {
+    const std::scoped_lock lock(abort_mutex_);
+    may_block_ = false;
+  }
+  if (aborted_) abort();
+}
+
 void NcclCommunicator::abort() noexcept {
+  {
+    const std::scoped_lock lock(abort_mutex_);
+    aborted_ = true;
+    if (may_block_) return;
+  }
   const std::scoped_lock lock(mutex_);
   if (ncclComm_t communicator = std::exchange(handle_, nullptr)) {
     clean_up_in(context_, [&] { nccl().ncclCommAbort(communicator); });
   }
 }
 
+void NcclCommunicator::throw_if_aborted() const {
+  if (aborted_) throw Error("the NCCL communicator was aborted after another failure");
+}
+
 ncclComm_t NcclCommunicator::handle() const {
-  if (handle_ == nullptr) throw Error("the NCCL communicator was aborted after another failure");
+  throw_if_aborted();
   return handle_;
 }
 

@@ -3,6 +3,7 @@
 
 #include <nccl.h>
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -53,14 +54,20 @@ class NcclCommunicator {
   void even_parts(const NcclPart& first, const NcclPart& own,
                   std::optional<kernels::Reduction> reduction, CUstream stream);
 
-  // False while NCCL, which the environment can make nonblocking, is still at an earlier call.
-  // Throws Error if the communicator has failed.
+  // False while another thread is inside NCCL, or while NCCL, which the environment can make
+  // nonblocking, is still at an earlier call. Throws Error if the communicator has failed.
   bool settled();
 
   // Ends running work and frees the communicator. Unlike ncclCommDestroy, waits for no peer.
   void abort() noexcept;
 
+  // These go round a launch that may never return, and before which no work is running. An abort
+  // between them is put off until the second.
+  void expect_to_block();
+  void end_blocking() noexcept;
+
  private:
+  void throw_if_aborted() const;
   ncclComm_t handle() const;
   template <class Calls>
   void in_group(Calls calls);
@@ -68,6 +75,9 @@ class NcclCommunicator {
   ContextRef context_;
   std::mutex mutex_;  // NCCL allows one thread at a time
   ncclComm_t handle_ = nullptr;
+  std::mutex abort_mutex_;
+  bool may_block_ = false;
+  std::atomic<bool> aborted_ = false;
 };
 
 }  // namespace pmpiaccel::gpu

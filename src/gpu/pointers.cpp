@@ -57,6 +57,27 @@ std::uintptr_t find_heap_start() {
   return {top - std::min<std::size_t>(size, 64 << 20), top};
 }
 
+// An address that is not CUDA's gives success. These errors mean the same: the process has no
+// working CUDA, not yet or no longer, or no context has the address.
+bool has_answered(CUresult result) {
+  switch (result) {
+    case CUDA_SUCCESS:
+    case CUDA_ERROR_NOT_INITIALIZED:
+    case CUDA_ERROR_DEINITIALIZED:
+    case CUDA_ERROR_STUB_LIBRARY:
+    case CUDA_ERROR_NO_DEVICE:
+    case CUDA_ERROR_SYSTEM_NOT_READY:
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+    case CUDA_ERROR_INVALID_CONTEXT:
+    case CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case CUDA_ERROR_INVALID_VALUE:
+      return true;
+    default:
+      return false;
+  }
+}
+
 }  // namespace
 
 Location detail::ask_driver(std::uintptr_t address) {
@@ -74,8 +95,8 @@ Location detail::ask_driver(std::uintptr_t address) {
                     &pool, &location.buffer_id};
   const CUresult result =
       driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
-  // Each error means that CUDA doesn't know the address: it isn't initialised, say, or has shut
-  // down.
+  if (!has_answered(result))
+    return {.kind = Kind::unknown, .failure = static_cast<std::uint16_t>(result)};
   if (result != CUDA_SUCCESS || type == 0) return {};
 
   if (managed != 0) {
@@ -108,13 +129,15 @@ bool driver_says_host(std::uintptr_t address) {
   unsigned type = 0;
   unsigned managed = 0;
   void* values[] = {&type, &managed};
-  if (driver.loaded)
-    driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
-  return (type == 0 || type == CU_MEMORYTYPE_HOST) && managed == 0;
+  if (!driver.loaded) return true;
+  const CUresult result =
+      driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
+  return has_answered(result) && (type == 0 || type == CU_MEMORYTYPE_HOST) && managed == 0;
 }
 
 const char* name_of(Kind kind) {
-  constexpr const char* kNames[] = {"host", "pinned", "device", "managed", "pool", "VMM"};
+  constexpr const char* kNames[] = {"host", "pinned", "device", "managed",
+                                    "pool", "VMM",    "unknown"};
   return kNames[index_of(kind)];
 }
 

@@ -10,7 +10,9 @@ extern "C" void* __curbrk;  // NOLINT(bugprone-reserved-identifier)
 
 namespace pmpiaccel::gpu {
 
-enum class Kind : std::uint8_t { host, pinned, device, managed, pool, vmm };
+// Memory is `unknown` if the driver fails to say. It counts as a device's, so the MPI never gets
+// it.
+enum class Kind : std::uint8_t { host, pinned, device, managed, pool, vmm, unknown };
 
 const char* name_of(Kind kind);
 
@@ -19,6 +21,7 @@ struct Location {
   std::uint64_t buffer_id = 0;
   int ordinal = 0;
   Kind kind = Kind::host;
+  std::uint16_t failure = CUDA_SUCCESS;  // why it is unknown
 
   bool on_device() const { return kind >= Kind::device; }
 };

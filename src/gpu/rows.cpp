@@ -22,8 +22,8 @@ std::optional<std::uintptr_t> shift_for_kernel(const Context& context,
   }
   const Location first = locate(lowest);
   const Location last = locate(highest);
-  if (first.kind == Kind::host || first.kind != last.kind || first.buffer_id != last.buffer_id)
-    return std::nullopt;
+  if (first.kind == Kind::host || first.kind == Kind::unknown) return std::nullopt;
+  if (first.kind != last.kind || first.buffer_id != last.buffer_id) return std::nullopt;
   if (first.kind == Kind::pinned) {
     const Current current(context.ref());
     CUdeviceptr mapped = 0;

@@ -306,11 +306,13 @@ int after_new_communicator(MPI_Comm comm) {
   });
 }
 
-bool library_takes_cuda() {
+bool library_takes_cuda() try {
   const std::scoped_lock lock(starting_mutex);
   const bool decided = started_job != nullptr || passing_through || gpu::driver.loaded;
   if (!decided && read_settings(environ).settings.enable) gpu::load_driver();
   return gpu::driver.loaded;
+} catch (const Error&) {
+  return false;
 }
 
 Job* start_without_init() {

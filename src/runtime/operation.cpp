@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "exec/mpi_error.h"
+#include "exec/portable_mpi.h"
 #include "runtime/job.h"
 
 namespace pmpiaccel::runtime {
@@ -16,6 +18,16 @@ const char* kind_of(const plan::Buffer& buffer, const Whereabouts& found) {
 // A message's team may be being opened by another thread.
 bool has_ranks(const Team* team, const CallArguments& arguments) {
   return team != nullptr && arguments.collective != Collective::other;
+}
+
+bool is_the_mpis(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const exec::MpiError&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -159,11 +171,24 @@ bool Operation::poll() noexcept {
   } catch (...) {
     error_ = std::current_exception();
   }
+  if (error_ && (owes_mpi_call_ || (executor_ && executor_->owes_mpi_call()))) {
+    end_job_if_peers_wait(error_);
+  }
   if (operands_.mode != Mode::persistent && executor_ && !executor_->is_small()) executor_.reset();
   release();
   watch_.reset();
   finished_.store(true, std::memory_order_release);
   return true;
+}
+
+// After a halt the ranks are out of step already, and the program is told to end the job.
+void Operation::end_job_if_peers_wait(const std::exception_ptr& error) const noexcept {
+  if (!is_collective_ || (team_->size == 1 && !team_->inter) || is_the_mpis(error)) return;
+  if (resources_.node && resources_.node->halted()) return;
+  const int code = raise(name_, error_comm(), error);
+  log(LogLevel::error, "{}: the other ranks would wait for ever in the MPI's call, so the job ends",
+      name_);
+  PMPI_Abort(exec::exists(MPI_COMM_WORLD) ? MPI_COMM_WORLD : operands_.comm, code);
 }
 
 bool Operation::application_work_is_done() {

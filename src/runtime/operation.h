@@ -63,6 +63,9 @@ class Operation : public exec::Work {
   bool application_work_is_done();
   // The MPI's collectives and messages match by order, so its call can't be left for later.
   void wait_until_mpi_has_started();
+  // For a failure that has kept this rank out of the MPI's call, which peers make. They can't be
+  // told, so this reports the error and ends the job. It returns if no peer is left waiting.
+  void end_job_if_peers_wait(const std::exception_ptr& error) const noexcept;
   // Nothing of the call runs any more.
   virtual void release() {}
   // For each poll that finds the call unfinished.
@@ -81,6 +84,8 @@ class Operation : public exec::Work {
   exec::Operands operands_;
   std::optional<exec::Executor> executor_;
   std::exception_ptr error_;
+  // Of one start: peers make the MPI's call, and the executor, which would join them, hasn't run.
+  bool owes_mpi_call_ = false;
   std::optional<exec::Watchdog::Watch> watch_;
 
  private:

@@ -10,6 +10,19 @@ namespace pmpiaccel::runtime {
 
 using plan::Memory;
 
+namespace {
+
+// It lasts as long as the error.
+const char* cause_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& failure) {
+    return failure.what();
+  }
+}
+
+}  // namespace
+
 RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments,
                                  const Routing& routing)
     : Operation(job, team, arguments), track_(routing.admission.track) {
@@ -25,9 +38,13 @@ RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments
   try {
     describe(arguments, true);
   } catch (...) {
-    if (!track_) throw;
     description_error_ = std::current_exception();  // peers count on this rank's vote
-    return;
+    if (!track_) {
+      end_job_if_peers_wait(description_error_);
+      throw;
+    }
+    // Otherwise only the buffers' contexts are missing, and the call may be made again.
+    if (!call_.send.layout) return;
   }
   before_vote_ = situation_of(call_);
   before_vote_.no_vote = routing.admission.no_vote;
@@ -36,13 +53,19 @@ RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments
     situation_ = before_vote_;
     const plan::Choice choice = choose(situation_);
     if (choice.algorithm == nullptr) throw Error(choice.reason);
-    plan_with(choice);
+    try {
+      plan_with(choice);
+    } catch (...) {
+      end_job_if_peers_wait(std::current_exception());
+      throw;
+    }
   }
 }
 
 void RoutedOperation::repeat_on(const Buffers& buffers) {
   try {
     bind(buffers.send.whereabouts(), buffers.recv.whereabouts());
+    description_error_ = nullptr;
   } catch (...) {
     description_error_ = std::current_exception();
   }
@@ -51,7 +74,7 @@ void RoutedOperation::repeat_on(const Buffers& buffers) {
 void RoutedOperation::start(const std::shared_ptr<Operation>& self) {
   begin(description_error_);
   situation_ = before_vote_;
-  voted_ = false;
+  voted_ = owes_mpi_call_ = false;
   awaited_turn_.reset();
   passed_on_ = nullptr;
   next_roll_call_.reset();
@@ -111,11 +134,9 @@ exec::Task RoutedOperation::run() {
       turn_.emplace(track_->lanes, verdict->epoch, verdict->all_idle, verdict->tally.cut_off);
     }
   }
-  if (error_ || situation_.tally.failed) {
-    if (turn_) turn_->end();
-    if (error_) co_return;
-    throw Error("another rank's GPU has failed");
-  }
+  if (situation_.tally.failed) co_await share_failure();
+  owes_mpi_call_ = situation_.no_vote != nullptr;
+  if (error_) co_return;
   // Without a turn, peers may be in the MPI's call, so even a refused call must be made.
   plan::Choice choice = choose(situation_);
   while (choice.algorithm != nullptr && !(turn_ && is_refused(choice))) {
@@ -126,6 +147,7 @@ exec::Task RoutedOperation::run() {
     const plan::Facilities lacking = choice.algorithm->facilities & ~situation_.tally.tried;
     if (lacking == 0) {
       plan_with(choice);
+      owes_mpi_call_ = false;
       co_await executor_->run(turn_ ? &*turn_ : nullptr);
       break;
     }
@@ -135,7 +157,30 @@ exec::Task RoutedOperation::run() {
     choice = choose(situation_);
   }
   if (turn_) turn_->end();
+  owes_mpi_call_ = false;
   if (passed_on_ == nullptr) conclude(choice);
+}
+
+// Any rank's error handler may end the job, so all learn the cause before the first returns.
+exec::Task RoutedOperation::share_failure() {
+  exec::Lane& lane = track_->lanes.everyone();
+  const std::uint8_t has_failed = error_ != nullptr;
+  std::vector<std::uint8_t> failures;
+  co_await lane.all_gather(has_failed, failures);
+  std::array<char, 240> text{};
+  if (std::ranges::find(failures, 1) - failures.begin() == lane.rank()) {
+    fmt::format_to_n(text.data(), text.size() - 1, "rank {} failed before the call began: {}",
+                     job_.world_rank, cause_of(error_));
+  }
+  co_await lane.unite(text);
+  if (turn_) turn_->end();
+  if (!error_) throw Error(text.data());
+}
+
+// Peers count on the rest of a call that still has its turn.
+void RoutedOperation::release() {
+  if (error_ && turn_ && turn_->held()) turn_->fail(cause_of(error_));
+  turn_.reset();
 }
 
 bool RoutedOperation::is_misaligned() const {

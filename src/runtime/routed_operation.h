@@ -30,7 +30,8 @@ class RoutedOperation final : public Operation, private Voter {
  private:
   exec::Task run();
   void keep_watch() override;
-  void release() override { turn_.reset(); }
+  void release() override;
+  exec::Task share_failure();
   bool is_misaligned() const;
   plan::Ballot ballot();
   Gate* blocking_gate() const;

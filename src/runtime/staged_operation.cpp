@@ -15,6 +15,15 @@ constexpr auto kRefuseRestart = [](const Handed& /*with*/) -> int {
 StagedOperation::StagedOperation(Job& job, Team* team, CallArguments&& arguments,
                                  const Staging& staging)
     : Operation(job, team, arguments) {
+  try {
+    prepare(arguments, staging);
+  } catch (...) {
+    end_job_if_peers_wait(std::current_exception());
+    throw;
+  }
+}
+
+void StagedOperation::prepare(CallArguments& arguments, const Staging& staging) {
   describe(arguments, false);
   operands_.handed = staging.handed;
   operands_.forward = staging.forward;
@@ -39,6 +48,7 @@ void StagedOperation::start(const std::shared_ptr<Operation>& /*self*/) {
 
 exec::Task StagedOperation::run() {
   co_await exec::until([this] { return application_work_is_done(); });
+  owes_mpi_call_ = error_ != nullptr;
   if (error_) co_return;
   co_await executor_->run(nullptr);
   conclude(choice_);

@@ -26,6 +26,9 @@ class StagedOperation : public Operation {
   virtual exec::Task run();
 
   plan::Choice choice_;
+
+ private:
+  void prepare(CallArguments& arguments, const Staging& staging);
 };
 
 }  // namespace pmpiaccel::runtime

@@ -41,7 +41,11 @@ bool wants_thread_multiple() {
     return settings.enable && settings.thread_multiple == true;
   }
   if (!launched_on_several_nodes()) return false;
-  gpu::load_driver();
+  try {
+    gpu::load_driver();
+  } catch (const Error&) {
+    return true;  // start-up tries again, when a failure can end the whole job
+  }
   return gpu::driver.loaded;
 }
 
