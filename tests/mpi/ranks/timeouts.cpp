@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <csignal>
-#include <fstream>
 
 #include "ranks/calls.h"
 #include "ranks/completion.h"
+#include "ranks/processes.h"
 #include "test_kernels.h"
 
 namespace mpitest {
@@ -37,12 +37,6 @@ void expect_halt(MPI_Comm comm, ErrorLog& errors) {
   expect_failure(Reduction(3, {.comm = comm}), errors);
   expect_failure(Exchange(even(3), {.form = Form::nonblocking, .comm = comm}), errors);
   Reduction(3, all_in(Memory::host)).run();
-}
-
-bool is_stopped(int process) {
-  std::string status;
-  std::getline(std::ifstream(text("/proc/", process, "/status")), status, '\0');
-  return status.find("State:\tT") != std::string::npos;
 }
 
 // The argument is the number of a Form.

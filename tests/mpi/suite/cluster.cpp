@@ -10,8 +10,6 @@ constexpr Needs kSimulator = Needs::simulator;
 constexpr const char* kNoNccl = "SIM_NCCL_VERSION=0";
 constexpr const char* kNoMappings = "PMPIACCEL_MAP_BUDGET=0";
 constexpr const char* kSmallSegments = "PMPIACCEL_SEGMENT=20K";
-// At the end, UCX would warn of the sends that their receivers gave up on.
-constexpr const char* kQuietUcx = "UCX_LOG_LEVEL=error";
 
 // Every call must take its proper route, and some must take each of these.
 void expect_among_routes(const Launch& launch, const Routes& routes) {
@@ -75,7 +73,6 @@ void expect_survival(const char* scenario, Route route, const Words& faults, int
                   .nodes = {2, 1, 1},
                   .forced = route,
                   .needs = kSimulator,
-                  .variables = {kQuietUcx},
                   .may_log = true});
   }
 }
@@ -339,7 +336,7 @@ Test(cluster_faults, in_a_reduction) {
 
 JOB_TEST(cluster_faults, in_a_staged_call, ({staged}),
          .scenarios = {"fault_in_a_staged_call_across_nodes=cuMemcpyAsync:1"}, .ranks = 3,
-         .nodes = 2, .needs = kSimulator, .variables = {kQuietUcx}, .may_log = true)
+         .nodes = 2, .needs = kSimulator, .may_log = true)
 
 Test(cluster_faults, in_an_exchange) {
   const char* scenario = "fault_in_an_exchange_across_nodes";

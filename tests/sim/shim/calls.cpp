@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include <cctype>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <limits>
@@ -13,11 +14,13 @@
 namespace sim {
 
 struct Call {
+  std::string name;
   std::atomic<std::uint64_t> made;
   std::atomic<std::uint64_t> failed;
   std::atomic<std::uint64_t> first_failure;
   std::atomic<std::uint64_t> last_failure;
   std::atomic<int> error;
+  std::uint64_t starts_faults = 0;  // the number of the call that SIM_FAIL counts from
 
   void plan_fault(std::uint64_t nth, SimRepeat repeat, int code) {
     last_failure = 0;
@@ -33,15 +36,26 @@ namespace {
 class Calls {
  public:
   Calls() {
-    for (const std::string& fault : split_at_commas(text_setting("SIM_FAIL"))) plan(fault);
+    const std::string after = text_setting("SIM_FAIL_AFTER");
+    if (const std::size_t colon = after.find(':'); colon != std::string::npos) {
+      named(after.substr(0, colon)).starts_faults = std::strtoull(&after[colon + 1], nullptr, 10);
+    } else {
+      plan_faults();
+    }
     // A forked child goes on counting, so it must not inherit a held lock.
     const auto unlock = [] { immortal<Calls>().mutex_.unlock(); };
     pthread_atfork([] { immortal<Calls>().mutex_.lock(); }, unlock, unlock);
   }
 
+  void plan_faults() {
+    for (const std::string& fault : split_at_commas(text_setting("SIM_FAIL"))) plan(fault);
+  }
+
   Call& named(std::string_view name) {
     const std::lock_guard lock(mutex_);
-    return calls_[std::string(name)];
+    Call& call = calls_[std::string(name)];
+    if (call.name.empty()) call.name = name;
+    return call;
   }
 
   std::uint64_t sum(std::string_view pattern, std::atomic<std::uint64_t> Call::* count) {
@@ -84,6 +98,16 @@ class Calls {
   std::map<std::string, Call> calls_;
 };
 
+void trace(const Call& call, bool fails) {
+  static std::FILE* const file = [] {
+    const std::string start = text_setting("SIM_TRACE");
+    return start.empty() ? nullptr : std::fopen((start + std::to_string(job_rank())).c_str(), "ae");
+  }();
+  if (file == nullptr) return;
+  std::fprintf(file, "%s%s\n", call.name.c_str(), fails ? " failed" : "");
+  std::fflush(file);
+}
+
 SimState totals;
 std::mutex totals_mutex;
 std::atomic<void (*)(SimState&)> driver_survey;
@@ -101,7 +125,10 @@ Inside::~Inside() { inside_stand_in = !outermost_; }
 int Inside::enter(Call& call, int usual_error) const {
   if (!outermost_) return 0;
   const std::uint64_t number = ++call.made;
-  if (number > call.last_failure || number < call.first_failure) return 0;
+  const bool fails = number >= call.first_failure && number <= call.last_failure;
+  trace(call, fails);
+  if (number == call.starts_faults) immortal<Calls>().plan_faults();
+  if (!fails) return 0;
   ++call.failed;
   return call.error != 0 ? call.error.load() : usual_error;
 }

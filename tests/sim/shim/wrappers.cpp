@@ -33,6 +33,12 @@ bool is_segment(int descriptor) {
   return names_segment(link.data());
 }
 
+bool is_in_library(const void* code) {
+  Dl_info found{};
+  return dladdr(code, &found) != 0 &&
+         std::string_view(found.dli_fname).find("/libpmpiaccel.so") != std::string_view::npos;
+}
+
 // Counts the call, and sets errno if it must fail.
 bool fails(const char* name) {
   const int error = sim::Inside().enter(sim::call_named(name), ENOMEM);
@@ -94,7 +100,17 @@ void* mmap(void* address, size_t length, int protection, int flags, int descript
            off_t offset) noexcept {
   NEXT(mmap);
   if (is_segment(descriptor) && fails(__func__)) return MAP_FAILED;
+  const bool is_staging = flags == (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) &&
+                          is_in_library(__builtin_return_address(0));
+  if (is_staging && fails("mmap_private")) return MAP_FAILED;
   return next(address, length, protection, flags, descriptor, offset);
+}
+
+int madvise(void* address, size_t length, int advice) noexcept {
+  NEXT(madvise);
+  const bool populates =
+      advice == MADV_POPULATE_WRITE && is_in_library(__builtin_return_address(0));
+  return populates && fails(__func__) ? -1 : next(address, length, advice);
 }
 
 unsigned ucp_worker_progress(void* worker) {
