@@ -8,6 +8,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/error.h"
+#include "base/output_file.h"
 #include "exec/mpi_error.h"
 #include "exec/portable_mpi.h"
 #include "exec/shared_file.h"
@@ -29,6 +31,8 @@ using exec::check_mpi;
 std::mutex starting_mutex;
 int open_sessions = 0;
 bool ended_with_world = false;
+// Kept for good, since the communicators of open sessions may refer to it.
+[[gnu::used]] Job* job_of_ended_world = nullptr;
 
 Job& start_job(const Settings& settings) {
   if (started_job == nullptr) {
@@ -68,6 +72,14 @@ std::string job_wide_names() {
   passing_through = true;  // our own MPI_Finalize would wait for the lock that this thread holds
   PMPI_Finalize();
   std::exit(EXIT_FAILURE);
+}
+
+// A report that can't be written is a mistake in the settings, and is better known before the run.
+void check_report_path(SettingsReading& reading) try {
+  const std::string& path = reading.settings.report;
+  if (reading.error.empty() && !path.empty() && path != kReportToStderr) check_writable(path);
+} catch (const Error& error) {
+  reading.error = fmt::format("PMPIACCEL_REPORT: {}", error.what());
 }
 
 // Stops the job if a rank's settings are wrong, with one message. Returns whether any rank has a
@@ -197,11 +209,12 @@ void shut_down_at_finalize(Job& job) {
 
 void start_with_world() {
   const std::scoped_lock lock(starting_mutex);
-  const SettingsReading reading = read_settings(environ);
+  SettingsReading reading = read_settings(environ);
   const Settings& settings = reading.settings;
   const int rank = rank_in(MPI_COMM_WORLD);
   configure_log(settings.log, rank);
   if (settings.enable) gpu::load_driver();
+  if (settings.enable && rank == 0) check_report_path(reading);
   const bool any_driver = compare_with_world(reading, rank);
   auto tuning = settings.enable ? load_tuning(settings.tuning, MPI_COMM_WORLD) : plan::Tuning();
   if (!tuning) stop_at_start();
@@ -226,21 +239,21 @@ void start_with_world() {
 // Sessions may outlive MPI_Finalize, or begin after it. Their next call then starts a new job.
 void go_on_for_sessions() {
   if (open_sessions == 0 || !std::exchange(ended_with_world, false)) return;
-  started_job = nullptr;
+  job_of_ended_world = started_job.exchange(nullptr);
   passing_through = false;
 }
 
 // The MPI may forget our keys and operations with its last session, and may then be started again.
-void end_without_world() {
+std::unique_ptr<Job> end_without_world() {
   Job* job = started_job;
   // While a session is open, MPICH 4.0 puts off MPI_Finalize's work, and so our shut-down.
-  if (job == nullptr || ended_with_world || job->node_comm != MPI_COMM_NULL) return;
+  if (job == nullptr || ended_with_world || job->node_comm != MPI_COMM_NULL) return nullptr;
   job->requests.freed.finish(*job->progress);
   job->progress.reset();
   job->requests.clear();
   job->resources.reset();
   job->datatypes.predefined().free_corrections();
-  started_job = nullptr;
+  return std::unique_ptr<Job>(started_job.exchange(nullptr));
 }
 
 int after_init(int code) {
@@ -290,9 +303,10 @@ int session_init(decltype(&PMPI_Session_init) next, MPI_Info info, MPI_Errhandle
 }
 
 int session_finalize(decltype(&PMPI_Session_finalize) next, MPI_Session* session) {
+  std::unique_ptr<Job> ended;  // outlives the MPI's clean-up, which may free our attributes
   if (session != nullptr && *session != MPI_SESSION_NULL) {
     const std::scoped_lock lock(starting_mutex);
-    if (--open_sessions == 0 && !exec::exists(MPI_COMM_WORLD)) end_without_world();
+    if (--open_sessions == 0 && !exec::exists(MPI_COMM_WORLD)) ended = end_without_world();
   }
   return next(session);
 }

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/error.h"
 #include "base/log.h"
+#include "base/output_file.h"
 #include "base/settings.h"
 #include "exec/mpi_error.h"
 
@@ -76,8 +76,12 @@ void Ledger::write_report(MPI_Comm world) {
   if (rank != 0) return;
   if (destination_ == kReportToStderr) {
     std::fputs(as_table(sum, ranks).c_str(), stderr);
-  } else if (!(std::ofstream(destination_) << as_json(sum, ranks) << '\n' << std::flush)) {
-    log(LogLevel::error, "can't write the report to {:?}: {}", destination_, std::strerror(errno));
+    return;
+  }
+  try {
+    replace_file(destination_, as_json(sum, ranks) + '\n');
+  } catch (const Error& error) {
+    log(LogLevel::error, "PMPIACCEL_REPORT: {}", error.what());
   }
 }
 

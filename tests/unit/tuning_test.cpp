@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "folder.h"
 #include "plan/selector.h"
 #include "plan/tuning_file.h"
 #include "property.h"
@@ -50,15 +51,6 @@ std::string repeated(std::string_view part, int times) {
   while (times-- > 0) text += part;
   return text;
 }
-
-struct Folder {
-  Folder() { cr_assert(mkdtemp(path.data()) != nullptr); }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() { fs::remove_all(path); }
-
-  std::string path = fs::temp_directory_path() / "tuning-XXXXXX";
-};
 
 Tuning any_tuning() {
   Tuning tuning;

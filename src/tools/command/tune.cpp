@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <chrono>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/sizes.h"

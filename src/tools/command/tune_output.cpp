@@ -1,22 +1,19 @@
 #include "tools/command/tune_output.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <boost/algorithm/string/trim.hpp>
-#include <cstdio>
-#include <memory>
-#include <random>
+#include <filesystem>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/sizes.h"
 #include "plan/tuning_file.h"
 
 namespace pmpiaccel::command {
 namespace {
 
-namespace fs = std::filesystem;
 using plan::Tuning;
 
 bool is_blank(std::string_view text) {
@@ -61,44 +58,6 @@ bool means(std::string_view text, const Tuning& wanted) try {
   return false;
 }
 
-// A new file beside the target, which goes again unless it has taken the target's place.
-class Replacement {
- public:
-  explicit Replacement(const fs::path& target)
-      : target_(target),
-        path_(target.parent_path() / fmt::format(".pmpiaccel-{:x}", std::random_device()())),
-        file_(std::fopen(path_.c_str(), "wx")) {
-    check(file_ != nullptr);
-  }
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-  ~Replacement() { std::remove(path_.c_str()); }
-
-  void commit(std::string_view text) {
-    check(std::fwrite(text.data(), 1, text.size(), file_.get()) == text.size() &&
-          std::fflush(file_.get()) == 0 && fsync(fileno(file_.get())) == 0);
-    if (exists(target_)) permissions(path_, status(target_).permissions());
-    rename(path_, target_);
-  }
-
-  static void check(bool succeeded) {
-    if (!succeeded) throw std::system_error(errno, std::generic_category());
-  }
-
- private:
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
-  fs::path target_;
-  fs::path path_;
-  std::unique_ptr<std::FILE, Close> file_;
-};
-
-[[noreturn]] void refuse_path(const std::string& path, const std::system_error& error) {
-  throw Error(fmt::format("can't write {:?}: {}", path, error.code().message()));
-}
-
 }  // namespace
 
 std::string write_table(const Tuning::Scope& scope, const Tuning::Table& ranges) {
@@ -132,30 +91,23 @@ std::string merge_tables(std::string_view file, std::string_view tables, const s
   return with_tables(rewritten, tables);
 }
 
-TuningOutput::TuningOutput(const std::string& path) try
-    : path_(path), target_(fs::weakly_canonical(fs::absolute(path))) {
-  if (is_symlink(target_))
-    target_ = target_.parent_path() / read_symlink(target_);  // to no file yet
+TuningOutput::TuningOutput(std::string path) : path_(std::move(path)) {
+  check_writable(path_);
   if (const std::string text = present_text(); !is_blank(text)) plan::parse_tuning(text, path_);
-  Replacement::check(!exists(target_) || access(target_.c_str(), W_OK) == 0);
-  const Replacement trial(target_);
-} catch (const std::system_error& error) {
-  refuse_path(path, error);
 }
 
 std::string TuningOutput::present_text() const {
-  return exists(target_) ? plan::read_tuning_text(path_) : "";
+  std::error_code unreachable;
+  return std::filesystem::exists(path_, unreachable) ? plan::read_tuning_text(path_) : "";
 }
 
-void TuningOutput::add(std::string_view tables) const try {
+void TuningOutput::add(std::string_view tables) const {
   const std::string text = merge_tables(present_text(), tables, path_);
   if (text.size() > plan::kMaxTuningBytes) {
     throw Error(fmt::format("{} would be over {}, the limit for a tuning file", path_,
                             write_size(plan::kMaxTuningBytes)));
   }
-  Replacement(target_).commit(text);
-} catch (const std::system_error& error) {
-  refuse_path(path_, error);
+  replace_file(path_, text);
 }
 
 }  // namespace pmpiaccel::command

@@ -1,7 +1,6 @@
 // Writes tables into a tuning file, and keeps the rest of that file as it was.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -18,7 +17,7 @@ std::string merge_tables(std::string_view file, std::string_view tables, const s
 class TuningOutput {
  public:
   // Throws Error if the path can't be written, or holds something other than a tuning file.
-  explicit TuningOutput(const std::string& path);
+  explicit TuningOutput(std::string path);
 
   // Reads the file again, since other jobs may have added to it, and replaces it in one step.
   void add(std::string_view tables) const;
@@ -27,7 +26,6 @@ class TuningOutput {
   std::string present_text() const;
 
   std::string path_;
-  std::filesystem::path target_;  // past any symbolic link
 };
 
 }  // namespace pmpiaccel::command

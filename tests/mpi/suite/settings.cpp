@@ -192,10 +192,10 @@ Test(settings, report_keeps_its_path_as_typed) {
   cr_expect_eq(parse_report(launch.file("My Report.JSON"), 3).size(), kMainCallNames.size());
 }
 
-Test(settings, report_that_cannot_be_written) {
-  const Launch launch(host_job({"PMPIACCEL_REPORT=missing/report.json"}));
-  launch.expect_success();
-  cr_expect_eq(lines_with(launch.err, {"error", "missing/report.json"}), 1, "%s", launch.story());
+Test(settings, report_that_cannot_be_written_stops_the_job_at_its_start) {
+  expect_stop(host_job({"PMPIACCEL_REPORT=missing/report.json"}),
+              {"error", "PMPIACCEL_REPORT", "missing/report.json", "No such file"});
+  expect_stop(each_call_with({"PMPIACCEL_REPORT=."}), {"PMPIACCEL_REPORT", "Is a directory"});
 }
 
 Test(settings, no_report_unless_asked) {
