@@ -40,5 +40,7 @@ include tests/unit/unit.am
 include tests/latency/latency.am
 include tests/mpi/mpi.am
 include tests/scripts/scripts.am
+include tests/sanitize/sanitize.am
+include tests/fuzz/fuzz.am
 include docs/examples/examples.am
 endif

@@ -29,6 +29,7 @@ PMPIACCEL_HEADER([nlohmann/json.hpp], [nlohmann-json3-dev])
 PMPIACCEL_HEADER([CLI/CLI.hpp], [libcli11-dev])
 PMPIACCEL_HEADER([toml++/toml.h], [libtomlplusplus-dev])
 PMPIACCEL_CUDA
+PMPIACCEL_SANITIZER
 
 AC_ARG_ENABLE([tests],
   [AS_HELP_STRING([--enable-tests], [build the simulator, the demo and the tests])])

@@ -205,8 +205,8 @@ SettingsReading read_settings(const char* const* environment) {
     }
   }
   for (const auto& [name, value] : given) {
-    reading.warnings.push_back(fmt::format("{} is not a setting and is ignored; the nearest is {}",
-                                           name, nearest_name(name)));
+    reading.warnings.push_back(fmt::format(
+        "{:?} is not a setting and is ignored; the nearest is {}", name, nearest_name(name)));
   }
   return reading;
 }

@@ -13,6 +13,7 @@ Parts (default: all, in this order):
   demo     the demo, preloaded and linked
   examples the six examples; the Python one needs mpi4py in $PYTHON_MPI4PY or python3
   mpi      the MPI test suite
+  sanitize the library's kernels under compute-sanitizer, if that is installed
   host     what the library adds to calls on host buffers
   kernels  oneshot, twoshot and ring with all ranks in one launch
   bench    device buffers: pmpiaccel on auto and on each route, staging by hand, NCCL by hand,
@@ -51,13 +52,13 @@ while (($# > 0)); do
     --quick) quick=true ;;
     --simulator) simulated_gpus=2 ;;
     --simulator=?*) simulated_gpus=${1#*=} ;;
-    explain | driver | demo | examples | mpi | host | kernels | bench) parts+=("$1") ;;
+    explain | driver | demo | examples | mpi | sanitize | host | kernels | bench) parts+=("$1") ;;
     -h | --help) usage && exit ;;
     *) refuse "unknown argument '$1' (see --help)" ;;
   esac
   shift
 done
-((${#parts[@]} > 0)) || parts=(explain driver demo examples mpi host kernels bench)
+((${#parts[@]} > 0)) || parts=(explain driver demo examples mpi sanitize host kernels bench)
 for number in $rank_counts "$job_limit" $simulated_gpus; do
   [[ $number =~ ^[1-9][0-9]*$ ]] || refuse "'$number' is not a whole number above zero"
 done
@@ -156,7 +157,7 @@ part_explain() { attempt explain launch 1 bare "$programs/pmpiaccel" explain; }
 
 part_driver() {
   local where=()
-  if $simulator; then where=(SIM_GPUS="$gpus" LD_LIBRARY_PATH="$programs/sim:${LD_LIBRARY_PATH:-}"); fi
+  if $simulator; then where=(SIM_GPUS="$gpus" LD_LIBRARY_PATH="$programs/sim${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"); fi
   suite driver env "${where[@]}" "$programs/tests/gpu/driver-suite"
 }
 
@@ -206,6 +207,34 @@ part_mpi() {
   local where=(TEST_GPUS="$gpus")
   if $simulator; then where=(-u TEST_GPUS); fi
   suite mpi env "${where[@]}" "$programs/tests/mpi/mpi-suite"
+}
+
+first_gpu() { cut -d, -f1 <<<"${CUDA_VISIBLE_DEVICES:-0}"; }
+
+# On the simulator, the jobs run without the tool.
+part_sanitize() {
+  local program tool route under=()
+  if ! $simulator && ! program=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
+    echo "skipped: sanitize, because there is no compute-sanitizer"
+    return
+  fi
+  # initcheck doesn't see what another process writes through an IPC mapping.
+  for tool in memcheck racecheck synccheck; do
+    # The library expects some driver calls to fail, such as an export of memory from a pool.
+    $simulator || under=("$program" --tool "$tool" --report-api-errors no --error-exitcode 1)
+    for route in oneshot twoshot ring shared direct; do
+      local calls=allreduce
+      case $route in
+        direct) calls=alltoallv-skewed ;;
+        shared) calls=allreduce,alltoallv-skewed ;;
+      esac
+      local where=()
+      if [[ $route == shared ]]; then where=(CUDA_VISIBLE_DEVICES="$(first_gpu)"); fi
+      attempt "$tool-$route" launch 2 preload PMPIACCEL_STRICT=1 PMPIACCEL_ROUTE="$route" "${where[@]}" \
+        "${under[@]}" "$bench" --calls "$calls" --sizes 8,1000,256K --samples 2
+    done
+    if $simulator; then break; fi
+  done
 }
 
 part_host() {
@@ -297,8 +326,9 @@ check_nccl_on_one_gpu() {
 }
 
 bench_one_gpu() {
-  local -x CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-0}
-  CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES%%,*}
+  local first
+  first=$(first_gpu)
+  local -x CUDA_VISIBLE_DEVICES=$first
   local ranks ours=(preload PMPIACCEL_ROUTE=auto "$bench" --name pmpiaccel --sizes "$large")
   if $quick; then ours+=(--samples 2); fi
   measure copy 1 bare "$bench" --name cuda --calls copy --sizes "$((4 * large))" --samples 9

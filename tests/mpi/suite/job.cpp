@@ -68,6 +68,23 @@ void skip_without_error_codes([[maybe_unused]] const Job& job) {
 #endif
 }
 
+// What tests/sanitize/sanitize.sh overlooks, and only in the jobs that need it.
+void add_sanitizer_exceptions(const Job& job, Words& variables) {
+  const auto add = [&](const char* scenario, const char* name, const char* option) {
+    const char* options = std::getenv(name);
+    const auto matches = [&](const std::string& other) { return other.starts_with(scenario); };
+    if (options != nullptr && std::ranges::any_of(job.scenarios, matches))
+      variables.push_back(text(name, '=', options, ':', option));
+  };
+  // It copies from a pending call's receive buffer, which is a race on purpose.
+  add("finishes_with_no_mpi_call", "TSAN_OPTIONS", "ignore_interceptors_accesses=1");
+  // What the parent's other threads hold looks lost in a forked child.
+  add("forks", "LSAN_OPTIONS", "detect_leaks=0");
+  add("invalid_", "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/invalid-calls.supp");
+  for (const char* scenario : {"ranks_disagree", "buffers_overrun", "input_changes_too_early"})
+    add(scenario, "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/given-up-calls.supp");
+}
+
 void skip_if_impossible(const Job& job) {
   skip_without_error_codes(job);
   if (job.nodes.count > 1 && is_open_mpi())
@@ -110,6 +127,7 @@ struct Launch::Plan {
     } else {
       use_simrun(job);
     }
+    add_sanitizer_exceptions(job, variables);
     variables.insert(variables.end(), job.variables.begin(), job.variables.end());
     script += job.script;
     if (!script.empty())
