@@ -68,7 +68,7 @@ Task NetworkLane::flush() {
 }
 
 void NetworkLane::watch() const {
-  node().throw_if_halted();
+  if (heeds_halt_) node().throw_if_halted();
   if (serial_ == 0) return;
   node().throw_if_broken();
   throw_if_failed(serial_);

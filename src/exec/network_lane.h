@@ -32,6 +32,8 @@ class NetworkLane final : public Lane {
 
   // Until it has a serial number, a call can't fail, and a wait here ends early only on a halt.
   void begin_call(std::uint64_t call);
+  // Without this, not even then.
+  void heed_halt(bool heeds) { heeds_halt_ = heeds; }
   // The same on all ranks, and for no other call of the job.
   void set_serial(std::uint64_t serial) { serial_ = serial; }
   std::uint64_t serial() const { return serial_; }
@@ -64,6 +66,7 @@ class NetworkLane final : public Lane {
   // Of one call.
   std::uint64_t call_ = 0;
   std::uint64_t serial_ = 0;
+  bool heeds_halt_ = true;
   // By peer. There are only as many as a rank has partners.
   std::unordered_map<int, unsigned> letters_to_;
   std::unordered_map<int, unsigned> letters_from_;

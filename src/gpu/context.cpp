@@ -7,6 +7,26 @@
 
 namespace pmpiaccel::gpu {
 
+namespace {
+
+// A datatype's parts in two allocations that lie side by side have become one row, which the driver
+// may refuse.
+void copy_row(std::uintptr_t to, std::uintptr_t from, std::size_t bytes, CUstream stream) {
+  const CUresult result = driver.copy.unchecked(to, from, bytes, stream);
+  if (result == CUDA_SUCCESS) return;
+  std::size_t first = bytes;
+  for (const std::uintptr_t address : {to, from}) {
+    const Range allocation = allocation_range(address);
+    if (allocation.end != 0) first = std::min(first, allocation.end - address);
+  }
+  if (result != CUDA_ERROR_INVALID_VALUE || first == bytes)
+    throw_driver_error(driver.copy.name, result);
+  driver.copy(to, from, first, stream);
+  copy_row(to + first, from + first, bytes - first, stream);
+}
+
+}  // namespace
+
 // Any other failure says nothing of the context. To take it for gone would skip clean-ups, and so
 // leave NCCL's kernels running, or pages pinned that are about to be unmapped.
 bool ContextRef::alive() const {
@@ -105,8 +125,8 @@ void Context::copy(CUstream stream, const Rectangle& rectangle) const {
     if (result != CUDA_ERROR_INVALID_VALUE) throw_driver_error(driver.copy_2d.name, result);
   }
   for (std::int64_t row = 0; row < rectangle.rows; ++row) {
-    driver.copy(rectangle.to + row * rectangle.to_pitch,
-                rectangle.from + row * rectangle.from_pitch, rectangle.bytes, stream);
+    copy_row(rectangle.to + row * rectangle.to_pitch, rectangle.from + row * rectangle.from_pitch,
+             rectangle.bytes, stream);
   }
 }
 

@@ -34,12 +34,9 @@ bool ended_with_world = false;
 // Kept for good, since the communicators of open sessions may refer to it.
 [[gnu::used]] Job* job_of_ended_world = nullptr;
 
-Job& start_job(const Settings& settings) {
-  if (started_job == nullptr) {
-    gpu::survey_process_memory();
-    started_job = new Job(settings);
-  }
-  return *started_job;
+Job* new_job(const Settings& settings) {
+  gpu::survey_process_memory();
+  return new Job(settings);
 }
 
 int rank_in(MPI_Comm comm) {
@@ -223,7 +220,8 @@ void start_with_world() {
     return;
   }
 
-  Job& job = start_job(settings);
+  if (started_job == nullptr) started_job = new_job(settings);
+  Job& job = *started_job;
   job.tuning = std::move(*tuning);
   job.world_rank = rank;
   check_mpi(
@@ -347,8 +345,10 @@ Job* start_without_init() {
     log(LogLevel::warn, "MPI_Init wasn't seen, so GPU buffers are staged and no report is written");
   }
   // With or without a driver, since no rank can tell what the others have.
-  start_job(reading.settings).datatypes.predefined().correct_mistakes();
-  return started_job;
+  Job* job = new_job(reading.settings);
+  job->datatypes.predefined().correct_mistakes();
+  started_job = job;  // only now, as other threads take it without the lock
+  return job;
 }
 
 }  // namespace pmpiaccel::runtime

@@ -123,7 +123,11 @@ exec::Task RoutedOperation::run() {
       return application_work_is_done() && (call_.blocking || lane.calls_ended + 1 == call_number_);
     });
     if (track_->lanes.node != nullptr) track_->lanes.node->note_vote(call_number_);
-    lane.node().throw_if_halted();
+    // Blocking calls on host memory must go on working, and across nodes they may have to vote.
+    exec::NetworkLane* network = track_->lanes.network;
+    const bool heeds_halt = network == nullptr || !call_.blocking || uses_device();
+    if (network != nullptr) network->heed_halt(heeds_halt);
+    if (heeds_halt) lane.node().throw_if_halted();
     std::optional<Verdict> verdict;
     co_await track_->vote(call_number_, ballot(), *this, verdict);
     note(verdict);

@@ -37,6 +37,7 @@ void expect_halt(MPI_Comm comm, ErrorLog& errors) {
   expect_failure(Reduction(3, {.comm = comm}), errors);
   expect_failure(Exchange(even(3), {.form = Form::nonblocking, .comm = comm}), errors);
   Reduction(3, all_in(Memory::host)).run();
+  Exchange(even(3), all_in(Memory::host)).run();
 }
 
 // The argument is the number of a Form.
