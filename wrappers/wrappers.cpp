@@ -34,6 +34,7 @@ struct Name {
 template <auto* Function, Name Reported>
 struct Next {
   static constexpr const char* name = Reported.text;
+  static constexpr bool by_shortcut = false;
 
   template <class... Arguments>
   int operator()(Arguments... arguments) const {
@@ -47,6 +48,7 @@ struct Next {
 
 template <auto* Function>
 struct NextByShortcut : Next<Function, ""> {
+  static constexpr bool by_shortcut = true;
   static std::optional<int> serve(const Description& call, auto forward) {
     return serve_by_shortcut(call, forward);
   }

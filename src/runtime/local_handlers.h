@@ -27,6 +27,9 @@ class PackedBytes {
   PackedBytes(const char* representation, MPI_Count count, MPI_Datatype type, MPI_Count size,
               Numbers position);
 
+  // For the shortcut, which needs to know only where they begin.
+  explicit PackedBytes(Numbers position) : start_(position ? position[0] : 0), bytes_(1) {}
+
   Side of(const void* buffer) const { return placed(buffer, &bytes_, &start_, MPI_BYTE); }
   bool is_short() const { return is_short_; }
 
@@ -36,66 +39,77 @@ class PackedBytes {
   bool is_short_ = false;
 };
 
-template <class Next, class Position>
-int pack(Next next, const void* input, MPI_Count count, MPI_Datatype type, void* packed,
-         MPI_Count size, Position* position, MPI_Comm comm) {
-  const PackedBytes bytes(nullptr, count, type, size, position);
-  return serve({.collective = Collective::other,
-                .invocation = {next.name, Mode::blocking, comm},
-                .send = one(input, count, type),
-                .recv = bytes.of(packed),
-                .flow = Flow::local,
-                .result_is_read = bytes.is_short()},
-               [&](const Handed& with) {
-                 return next(with.send, count, with.send_type, with.recv, size, position, comm);
-               });
+template <class Next>
+PackedBytes packed_bytes(const char* representation, MPI_Count count, MPI_Datatype type,
+                         MPI_Count size, Numbers position) {
+  if constexpr (Next::by_shortcut) return PackedBytes(position);
+  return {representation, count, type, size, position};
 }
 
 template <class Next, class Position>
-int unpack(Next next, const void* packed, MPI_Count size, Position* position, void* output,
-           MPI_Count count, MPI_Datatype type, MPI_Comm comm) {
-  const PackedBytes bytes(nullptr, count, type, size, position);
-  return serve({.collective = Collective::other,
-                .invocation = {next.name, Mode::blocking, comm},
-                .send = bytes.of(packed),
-                .recv = one(output, count, type),
-                .flow = Flow::local,
-                .result_is_read = bytes.is_short()},
-               [&](const Handed& with) {
-                 return next(with.send, size, position, with.recv, count, with.recv_type, comm);
-               });
+auto pack(Next next, const void* input, MPI_Count count, MPI_Datatype type, void* packed,
+          MPI_Count size, Position* position, MPI_Comm comm) {
+  const PackedBytes bytes = packed_bytes<Next>(nullptr, count, type, size, position);
+  return next.serve({.collective = Collective::other,
+                     .invocation = {next.name, Mode::blocking, comm},
+                     .send = one(input, count, type),
+                     .recv = bytes.of(packed),
+                     .flow = Flow::local,
+                     .result_is_read = bytes.is_short()},
+                    [&](const Handed& with) {
+                      return next(with.send, count, with.send_type, with.recv, size, position,
+                                  comm);
+                    });
 }
 
 template <class Next, class Position>
-int pack_external(Next next, const char* representation, const void* input, MPI_Count count,
-                  MPI_Datatype type, void* packed, MPI_Count size, Position* position) {
-  const PackedBytes bytes(representation, count, type, size, position);
-  return serve({.collective = Collective::other,
-                .invocation = {next.name, Mode::blocking, MPI_COMM_SELF},
-                .send = one(input, count, type),
-                .recv = bytes.of(packed),
-                .flow = Flow::local,
-                .keeps_layout = true,
-                .result_is_read = bytes.is_short()},
-               [&](const Handed& with) {
-                 return next(representation, with.send, count, type, with.recv, size, position);
-               });
+auto unpack(Next next, const void* packed, MPI_Count size, Position* position, void* output,
+            MPI_Count count, MPI_Datatype type, MPI_Comm comm) {
+  const PackedBytes bytes = packed_bytes<Next>(nullptr, count, type, size, position);
+  return next.serve({.collective = Collective::other,
+                     .invocation = {next.name, Mode::blocking, comm},
+                     .send = bytes.of(packed),
+                     .recv = one(output, count, type),
+                     .flow = Flow::local,
+                     .result_is_read = bytes.is_short()},
+                    [&](const Handed& with) {
+                      return next(with.send, size, position, with.recv, count, with.recv_type,
+                                  comm);
+                    });
 }
 
 template <class Next, class Position>
-int unpack_external(Next next, const char* representation, const void* packed, MPI_Count size,
-                    Position* position, void* output, MPI_Count count, MPI_Datatype type) {
-  const PackedBytes bytes(representation, count, type, size, position);
-  return serve({.collective = Collective::other,
-                .invocation = {next.name, Mode::blocking, MPI_COMM_SELF},
-                .send = bytes.of(packed),
-                .recv = one(output, count, type),
-                .flow = Flow::local,
-                .keeps_layout = true,
-                .result_is_read = bytes.is_short()},
-               [&](const Handed& with) {
-                 return next(representation, with.send, size, position, with.recv, count, type);
-               });
+auto pack_external(Next next, const char* representation, const void* input, MPI_Count count,
+                   MPI_Datatype type, void* packed, MPI_Count size, Position* position) {
+  const PackedBytes bytes = packed_bytes<Next>(representation, count, type, size, position);
+  return next.serve({.collective = Collective::other,
+                     .invocation = {next.name, Mode::blocking, MPI_COMM_SELF},
+                     .send = one(input, count, type),
+                     .recv = bytes.of(packed),
+                     .flow = Flow::local,
+                     .keeps_layout = true,
+                     .result_is_read = bytes.is_short()},
+                    [&](const Handed& with) {
+                      return next(representation, with.send, count, type, with.recv, size,
+                                  position);
+                    });
+}
+
+template <class Next, class Position>
+auto unpack_external(Next next, const char* representation, const void* packed, MPI_Count size,
+                     Position* position, void* output, MPI_Count count, MPI_Datatype type) {
+  const PackedBytes bytes = packed_bytes<Next>(representation, count, type, size, position);
+  return next.serve({.collective = Collective::other,
+                     .invocation = {next.name, Mode::blocking, MPI_COMM_SELF},
+                     .send = bytes.of(packed),
+                     .recv = one(output, count, type),
+                     .flow = Flow::local,
+                     .keeps_layout = true,
+                     .result_is_read = bytes.is_short()},
+                    [&](const Handed& with) {
+                      return next(representation, with.send, size, position, with.recv, count,
+                                  type);
+                    });
 }
 
 }  // namespace pmpiaccel::runtime

@@ -11,7 +11,8 @@ namespace pmpiaccel::runtime {
 inline bool may_need_another_call(const Description& call, const Team& team) {
   return (call.collective == Collective::reduce && team.roster) ||
          (call.collective == Collective::allgatherv && team.peers == 1) ||
-         call.send.form == Side::Form::typed;
+         (call.flow == Flow::among_neighbours && call.send.form == Side::Form::typed &&
+          team.neighbours()->sources.size() != team.neighbours()->targets.size());
 }
 
 // For a call whose buffers are valid. Returns the MPI's code if it has made another call in this

@@ -19,8 +19,7 @@ class Shortcut {
   // Whether the call may go to the MPI, with `op` in place of its own. It then counts as made.
   bool takes(const Description& call, MPI_Op& op) {
     if (call.op) {
-      const Predefined& predefined = job_.datatypes.predefined();
-      const Reducer reducer = predefined.reducer(predefined.find(call.send.type), *call.op);
+      const Reducer reducer = job_.datatypes.predefined().reducer(find(call.send.type), *call.op);
       if (!reducer.known) return false;
       op = reducer.op;
     }
@@ -31,9 +30,16 @@ class Shortcut {
   }
 
  private:
-  bool needs_no_gpu(const Side& side) const {
-    return side.form == Side::Form::unused || side.count == 0 ||
-           bytes_on_host(side, 0, side.count) > 0;
+  // The two sides mostly have the same type.
+  const PredefinedType* find(MPI_Datatype type) {
+    if (std::exchange(last_type_, type) != type)
+      last_found_ = job_.datatypes.predefined().find(type);
+    return last_found_;
+  }
+
+  bool needs_no_gpu(const Side& side) {
+    return (side.form != Side::Form::placed && side.count == 0) ||
+           side.form == Side::Form::unused || bytes_on_host(side, {1}) > 0;
   }
 
   bool takes_collective(const Description& call) {
@@ -68,9 +74,11 @@ class Shortcut {
 
   // Those that a side has a block for. Only neighbours are listed, as they may be MPI_PROC_NULL.
   struct Peers {
-    int count = 1;
-    int own = 0;
-    const int* ranks = nullptr;
+    bool has(int peer) const { return ranks == nullptr || ranks[peer] != MPI_PROC_NULL; }
+
+    int count;
+    int own;
+    const int* ranks;
   };
   static Peers peers_of(const Description& call, const Team& team,
                         std::vector<int> Neighbours::* end) {
@@ -80,9 +88,9 @@ class Shortcut {
   }
 
   // The size of the side's largest block, if it has bytes and they are plainly in host memory.
-  MPI_Count bytes_on_host(const Side& side, Peers peers) const {
+  MPI_Count bytes_on_host(const Side& side, Peers peers) {
     using Form = Side::Form;
-    if (side.form == Form::typed) return 0;
+    if (side.form == Form::typed) return typed_bytes_on_host(side, peers);
     if (side.form == Form::all_parts)
       return bytes_on_host(side, 0, sum_of_parts(side, peers.count));
     if (side.form == Form::own_part && side.counts)
@@ -93,18 +101,33 @@ class Shortcut {
     MPI_Aint first = 0;
     for (int peer = peers.count - 1; placed && peer >= 0; --peer) {
       if (side.counts[peer] < 0) return 0;
-      if (side.counts[peer] == 0 || (peers.ranks != nullptr && peers.ranks[peer] == MPI_PROC_NULL))
-        continue;
+      if (side.counts[peer] == 0 || !peers.has(peer)) continue;
       first = side.displacements[peer];
       largest = std::max(largest, side.counts[peer]);
     }
     return bytes_on_host(side, first, largest);
   }
 
-  MPI_Count bytes_on_host(const Side& side, MPI_Aint first, MPI_Count count) const {
+  // Each block may lie elsewhere.
+  MPI_Count typed_bytes_on_host(const Side& side, Peers peers) {
+    if (!side.counts || !side.displacements || side.types == nullptr || side.buffer == MPI_IN_PLACE)
+      return 0;
+    MPI_Count largest = 0;
+    for (int peer = 0; peer < peers.count; ++peer) {
+      if (side.counts[peer] == 0 || !peers.has(peer)) continue;
+      const auto block = reinterpret_cast<std::uintptr_t>(side.buffer) + side.displacements[peer];
+      const MPI_Count bytes = bytes_on_host(
+          one(reinterpret_cast<const void*>(block), 0, side.types[peer]), 0, side.counts[peer]);
+      if (bytes == 0) return 0;
+      largest = std::max(largest, bytes);
+    }
+    return largest;
+  }
+
+  MPI_Count bytes_on_host(const Side& side, MPI_Aint first, MPI_Count count) {
     if (count <= 0) return 0;
     const auto buffer = reinterpret_cast<std::uintptr_t>(side.buffer);
-    if (const PredefinedType* type = job_.datatypes.predefined().find(side.type)) {
+    if (const PredefinedType* type = find(side.type)) {
       return is_host(buffer, first * type->layout.extent()) ? count * type->layout.size() : 0;
     }
     const Shape* shape = Datatypes::recent(side.type);
@@ -126,6 +149,8 @@ class Shortcut {
 
   Job& job_;
   bool may_ask_driver_ = false;
+  MPI_Datatype last_type_ = MPI_DATATYPE_NULL;
+  const PredefinedType* last_found_ = nullptr;
 };
 
 // Makes the call, if it can take the shortcut.

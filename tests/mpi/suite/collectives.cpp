@@ -146,7 +146,10 @@ SHORTCUT_TEST(datatypes,
               .scenarios = {"exchanges_of_each_constructor", "from_the_bottom",
                             "collectives_of_differing_types"},
               .ranks = 3)
-SHORTCUT_TEST(invalid, .scenarios = {"invalid_collectives", "local_reductions"}, .ranks = 1)
+SHORTCUT_TEST(invalid,
+              .scenarios = {"invalid_collectives", "local_reductions", "packing",
+                            "invalid_packing"},
+              .ranks = 1)
 
 JOB_TEST(staged_calls, scans_and_alltoallw, ({staged}), .scenarios = {"scans_and_alltoallw"},
          .ranks = 3)
