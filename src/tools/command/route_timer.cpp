@@ -1,9 +1,11 @@
 #include "tools/command/route_timer.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -23,7 +25,8 @@ void take_over_library() {
     unsetenv(name);
   // Never closed: the library writes to it for the last time in MPI_Finalize.
   const int report = memfd_create("pmpiaccel-report", MFD_CLOEXEC);
-  if (report < 0) throw std::system_error(errno, std::generic_category(), "memfd_create");
+  if (report < 0 || fcntl(report, F_SETFL, O_APPEND) != 0)
+    throw std::system_error(errno, std::generic_category(), "memfd_create");
   setenv(kReportVariable, fmt::format("/proc/self/fd/{}", report).c_str(), 1);
 }
 
@@ -46,6 +49,8 @@ MPI_Comm RouteTimer::force(Route route) {
 }
 
 std::optional<std::string> RouteTimer::refusal_of(Route route) {
+  // The library adds to what a descriptor of the process's own holds.
+  std::filesystem::resize_file(std::getenv(kReportVariable), 0);
   if (!pmpiaccel_write_own_report()) throw Error("the library wrote no report");
   const auto report = nlohmann::json::parse(std::ifstream(std::getenv(kReportVariable)));
   bool served = false;
