@@ -115,7 +115,8 @@ void read_timeout(std::string_view text, Settings& into) {
   std::string name = folded(text.substr(end - text.data()));
   if (name.size() > 2 && name.ends_with('s')) name.pop_back();
   const Unit* unit = std::ranges::find(kUnits, name, &Unit::first);
-  if (unit == std::end(kUnits) || !(number >= 0 && number * unit->second <= 1000h)) {
+  const bool in_range = unit != std::end(kUnits) && number >= 0 && number * unit->second <= 1000h;
+  if (!in_range) {
     throw Error("off, or a time such as 90, 90s, 5m or 1.5h, up to 1000h");
   }
   if (number > 0)

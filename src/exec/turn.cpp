@@ -1,6 +1,6 @@
 #include "exec/turn.h"
 
-#include <fmt/format.h>
+#include <cstdio>
 
 namespace pmpiaccel::exec {
 
@@ -9,8 +9,8 @@ namespace pmpiaccel::exec {
 void Turn::fail(const char* cause) noexcept {
   if (std::exchange(failed_, true)) return;
   std::array<char, 400> text{};
-  fmt::format_to_n(text.data(), text.size() - 1, "rank {} failed in the middle of a call: {}",
-                   node_.desk(node_.rank()).world_rank, cause);
+  std::snprintf(text.data(), text.size(), "rank %d failed in the middle of a call: %s",
+                node_.desk(node_.rank()).world_rank, cause);
   node_.set_broken(text.data());
   if (lanes_.network != nullptr) lanes_.network->tell_of_failure(serial_, text.data());
 }

@@ -52,8 +52,8 @@ void wait_for_all(Requests& requests) {
 }
 
 void wait_from_the_last(Requests& requests) {
-  std::for_each(requests.rbegin(), requests.rend(),
-                [](MPI_Request& request) { MPI_Wait(&request, MPI_STATUS_IGNORE); });
+  for (auto left = requests.size(); left > 0; --left)
+    MPI_Wait(&requests[left - 1], MPI_STATUS_IGNORE);
 }
 
 // Rank 1 starts only once all of rank 0's are pending, and on many communicators in another order.

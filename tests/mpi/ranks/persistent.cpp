@@ -75,6 +75,16 @@ SCENARIO(repeated_calls) {
   }
 }
 
+// Each call differs from the one before in a single argument.
+SCENARIO(nearly_repeated_calls) {
+  for (const Op op : {Op::sum, Op::max}) Reduction(100, {}, MPI_INT, op).run();
+  Reduction(100, {}, MPI_FLOAT, Op::max).run();
+  Reduction(100, {.in_place = true}, MPI_FLOAT, Op::max).run();
+  for (const Blocks blocks : {Blocks::packed, Blocks::scattered}) {
+    Exchange(even(9), {}, MPI_INT, blocks).run();
+  }
+}
+
 SCENARIO(restarted_across_nodes) {
   Setup setup = kPersistent;
   if (argument() == "in_rank_order") setup.data = Data::in_rank_order;

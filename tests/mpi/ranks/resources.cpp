@@ -135,6 +135,11 @@ SCENARIO(mesh_groups_are_bounded) {
 }
 
 // With staging forced.
+SCENARIO(device_is_reset) {
+  OK(cudaDeviceReset());
+  use_own_gpu();
+}
+
 SCENARIO(pinned_memory_is_reused) {
   const auto stage = [](int round) {
     // With one buffer on the host it goes through the pool, and the reduction through the window.

@@ -68,6 +68,8 @@ ON_EACH_EXCHANGE_ROUTE(persistent, exchanges, .scenarios = {"restarted_exchanges
 JOB_TEST(persistent, statuses_of_several, ({oneshot}),
          .scenarios = {"statuses_of_several_requests"})
 #endif
+JOB_TEST(persistent, repeated_with_a_change, ({oneshot, direct}),
+         .scenarios = {"nearly_repeated_calls"}, .ranks = 3)
 JOB_TEST(persistent, repeated_calls, ({twoshot, direct}), .scenarios = {"repeated_calls"},
          .ranks = 3, .needs = Needs::separate_gpus, .variables = {"PMPIACCEL_SCRATCH=2M"})
 JOB_TEST(persistent, repeated_calls_on_one_gpu, ({shared}), .scenarios = {"repeated_calls"},

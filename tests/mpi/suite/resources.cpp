@@ -104,7 +104,8 @@ JOB_TEST(cost, nccl_communicators_are_shared, ({MESH, nccl}),
          .scenarios = {"nccl_communicators_are_shared"}, .ranks = 3, .needs = kSimulator)
 JOB_TEST(cost, nccl_communicators_are_bounded, ({ring, nccl}),
          .scenarios = {"nccl_communicators_are_bounded"}, .ranks = 5, .needs = kSimulator)
-JOB_TEST(cost, pinned_memory_is_reused, ({staged}), .scenarios = {"pinned_memory_is_reused"},
+JOB_TEST(cost, pinned_memory_is_reused, ({staged}),
+         .scenarios = {"pinned_memory_is_reused", "device_is_reset", "pinned_memory_is_reused"},
          .forced = staged, .needs = kSimulator)
 JOB_TEST(cost, nothing_outlives_finalize, ({MESH, nccl, shared, staged}),
          .scenarios = {"nothing_outlives_finalize"}, .ranks = 3, .needs = kSimulator)

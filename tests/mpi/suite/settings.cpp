@@ -24,11 +24,10 @@ Job host_job(Words variables, std::string script = {}) {
 void expect_stop(const Job& job, const Words& message) {
   const Launch launch(job);
   launch.expect_failure();
-  // Open MPI's launcher always adds a note between rules, and at times a warning before it.
-  const std::string err =
-      launch.err.substr(0, std::min(launch.err.find("--------"), launch.err.find("[warn] Epoll")));
-  cr_expect(launch.out.empty() && lines_of(err).size() == 1 && lines_with(launch.err, message) == 1,
-            "%s", launch.story());
+  // Open MPI's launcher adds lines of its own.
+  const int lines = lines_with(launch.err, {is_open_mpi() ? "pmpiaccel" : ""});
+  cr_expect(launch.out.empty() && lines == 1 && lines_with(launch.err, message) == 1, "%s",
+            launch.story());
 }
 
 void expect_forced(const std::string& value, Route allreduce, Route alltoallv,

@@ -62,8 +62,8 @@ PASSES(any_order, ({MESH, nccl}),
        .scenarios = {"restarted_reductions", "restarted_exchanges", "opposite_orders",
                      "peer_sits_in_another_call"},
        .ranks = 3)
-PASSES(staged_calls, ({staged}), .scenarios = {"scans_and_alltoallw", "collectives_between_groups"},
-       .ranks = 5)
+PASSES(staged_calls, ({staged}), .scenarios = {"scans_and_alltoallw"}, .ranks = 3)
+PASSES(between_groups, ({staged}), .scenarios = {"collectives_between_groups"}, .ranks = 5)
 PASSES(across_nodes, ({MESH, nccl, staged}), .scenarios = {"across_nodes"}, .ranks = 4, .nodes = 2)
 
 }  // namespace mpitest
