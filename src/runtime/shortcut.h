@@ -25,8 +25,8 @@ class Shortcut {
     }
     if (call.flow != Flow::message && call.flow != Flow::local) return takes_collective(call);
     may_ask_driver_ = last_message_on_host;
-    return needs_no_gpu(call.send) && needs_no_gpu(call.recv) &&
-           !(call.op && (call.send.count <= 0 || call.send.buffer == call.recv.buffer));
+    if (call.op && (call.send.count <= 0 || call.send.buffer == call.recv.buffer)) return false;
+    return needs_no_gpu(call.send) && needs_no_gpu(call.recv);
   }
 
  private:

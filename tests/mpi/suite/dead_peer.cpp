@@ -74,6 +74,8 @@ void expect_nothing_left(const Process& job, int ranks) {
   for (const Words& list : lists) {
     cr_expect_not(lasts(has_made_a_segment, list[0]), "%s", job.story());
     for (const std::string& path : list) {
+      // MPICH 5 removes its own only in MPI_Finalize.
+      if (path.starts_with("/dev/shm/mpich_")) std::filesystem::remove(path);
       const bool is_left = path.starts_with('/') && std::filesystem::is_regular_file(path) &&
                            lines_with(path, {"/belongings-"}) == 0 && !path.starts_with("/proc/");
       cr_expect_not(is_left, "%s is left: %s", path.c_str(), job.story());
