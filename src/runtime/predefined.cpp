@@ -37,10 +37,13 @@ template <kernels::Operator Op>
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is the MPI's.
 void corrected_function(void* in, void* inout, exec::UserCount* count, MPI_Datatype* handle) {
   const PredefinedType* known = corrector->find(*handle);
-  int size = 0;
-  if (known == nullptr) PMPI_Type_size(*handle, &size);
-  const PredefinedType& type =
-      known != nullptr ? *known : *corrector->find(fortran_equivalent(*handle, size));
+  if (known == nullptr) {
+    int size = 0;
+    PMPI_Type_size(*handle, &size);
+    known = corrector->find(fortran_equivalent(*handle, size));
+  }
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no other type is given this operation.
+  const PredefinedType& type = *known;
   exec::reduce_into(static_cast<std::byte*>(inout), static_cast<const std::byte*>(in),
                     *count * type.layout.size(), {type.element, Op});
 }

@@ -122,12 +122,7 @@ exec::Task RoutedOperation::run() {
     co_await lane.node().unless_halted([&] {
       return application_work_is_done() && (call_.blocking || lane.calls_ended + 1 == call_number_);
     });
-    if (track_->lanes.node != nullptr) track_->lanes.node->note_vote(call_number_);
-    // Blocking calls on host memory must go on working, and across nodes they may have to vote.
-    exec::NetworkLane* network = track_->lanes.network;
-    const bool heeds_halt = network == nullptr || !call_.blocking || uses_device();
-    if (network != nullptr) network->heed_halt(heeds_halt);
-    if (heeds_halt) lane.node().throw_if_halted();
+    prepare_to_vote();
     std::optional<Verdict> verdict;
     co_await track_->vote(call_number_, ballot(), *this, verdict);
     note(verdict);
@@ -163,6 +158,15 @@ exec::Task RoutedOperation::run() {
   if (turn_) turn_->end();
   owes_mpi_call_ = false;
   if (passed_on_ == nullptr) conclude(choice);
+}
+
+void RoutedOperation::prepare_to_vote() const {
+  const auto [near, network] = track_->lanes;
+  if (near != nullptr) near->note_vote(call_number_);
+  // Blocking calls on host memory must go on after a halt, and across nodes they may have to vote.
+  const bool heeds_halt = network == nullptr || !call_.blocking || uses_device();
+  if (network != nullptr) network->heed_halt(heeds_halt);
+  if (heeds_halt) resources_.node->throw_if_halted();
 }
 
 // Any rank's error handler may end the job, so all learn the cause before the first returns.

@@ -31,6 +31,7 @@ class RoutedOperation final : public Operation, private Voter {
   exec::Task run();
   void keep_watch() override;
   void release() override;
+  void prepare_to_vote() const;
   exec::Task share_failure();
   bool is_misaligned() const;
   plan::Ballot ballot();
