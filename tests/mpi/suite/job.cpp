@@ -85,8 +85,19 @@ void add_sanitizer_exceptions(const Job& job, Words& variables) {
     add(scenario, "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/given-up-calls.supp");
 }
 
+void skip_without_wildcards([[maybe_unused]] const Job& job) {
+#if defined(MPICH) && MPICH_NUMVERSION >= 50000000
+  for (const std::string& name : job.scenarios) {
+    if (job.nodes.count > 1 && name.find("programs=") != std::string::npos) {
+      cr_skip_test("MPICH 5 can hang on MPI_ANY_SOURCE across pretended nodes");
+    }
+  }
+#endif
+}
+
 void skip_if_impossible(const Job& job) {
   skip_without_error_codes(job);
+  skip_without_wildcards(job);
   if (job.nodes.count > 1 && is_open_mpi())
     cr_skip_test("Open MPI can't pretend that one machine is several nodes");
   if (job.counts_beyond_int && !kHasWideCalls) cr_skip_test("this MPI has no large-count calls");
