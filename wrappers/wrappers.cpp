@@ -106,13 +106,22 @@ EXPORT MPI_Fint PMPI_Request_c2f(MPI_Request request) {
   }                                                                    \
   FORTRAN_ENTRY(name, __VA_ARGS__)
 
+// With a sanitizer's checks, all that inlining would take many minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define FLATTENED
+#else
+#define FLATTENED [[gnu::flatten]]
+#endif
+
 // The handler is called twice, so that the shortcut's Description never has to exist in memory.
 #define SERVE_AS(name, reported, handler, ...)                                                 \
-  [[gnu::noinline]] static int serve_##name(PARAMETERS(name, __VA_ARGS__)) {                   \
+  namespace {                                                                                  \
+  [[gnu::noinline]] int serve_##name(PARAMETERS(name, __VA_ARGS__)) {                          \
     return returning<makes_a_request(#__VA_ARGS__)>(                                           \
         handler(Next<&PMPI_##name, "MPI_" #reported>(), __VA_ARGS__));                         \
   }                                                                                            \
-  EXPORT [[gnu::flatten]] int MPI_##name(PARAMETERS(name, __VA_ARGS__)) {                      \
+  }                                                                                            \
+  EXPORT FLATTENED int MPI_##name(PARAMETERS(name, __VA_ARGS__)) {                             \
     if (passes_through()) return PMPI_##name(__VA_ARGS__);                                     \
     const std::optional<int> code = handler(NextByShortcut<&PMPI_##name>(), __VA_ARGS__);      \
     return code ? returning<makes_a_request(#__VA_ARGS__)>(*code) : serve_##name(__VA_ARGS__); \

@@ -122,7 +122,8 @@ std::string text_of(const Format& format, const std::byte* element) {
 
 std::vector<double> Tolerance::magnitudes(const std::byte* input, std::int64_t count) const {
   const Format& format = kFormats[index_of(reduction.element)];
-  std::vector<double> all(format.number != nullptr ? count : 0);
+  if (format.number == nullptr) return {};
+  std::vector<double> all(count);
   for (std::int64_t i = 0; i < std::ssize(all); ++i) {
     all[i] = magnitude_of(format.number(input + i * layout.extent()), reduction.op);
   }
