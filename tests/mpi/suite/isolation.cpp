@@ -46,13 +46,14 @@ Test(isolation, two_jobs_on_a_node_never_meet) {
         Job{.scenarios = {text("beside_another_job=", lines_of(meeting_place.out)[0], '/', job)}});
   };
   auto other = std::async(std::launch::async, run, 1);
-  const std::array jobs{run(0), other.get()};
-  for (const auto& job : jobs) {
+  const auto first = run(0);
+  const auto second = other.get();
+  for (const Launch* job : {first.get(), second.get()}) {
     job->expect_success();
     job->expect_routes({MESH, nccl});
     cr_expect(job->file("segment-0") == job->file("segment-1"));
   }
-  cr_expect(jobs[0]->file("segment-0") != jobs[1]->file("segment-0"));
+  cr_expect(first->file("segment-0") != second->file("segment-0"));
 }
 
 // A library that is nowhere else makes the loader try every place that it has.
