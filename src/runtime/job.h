@@ -15,7 +15,7 @@
 
 namespace pmpiaccel::runtime {
 
-// Never destroyed: the process may exit with CUDA already shut down, or in a forked child.
+// Not destroyed at exit: the process may end with CUDA already shut down, or in a forked child.
 struct Job {
   explicit Job(Settings job_settings)
       : settings(std::move(job_settings)), ledger(settings.report) {}
