@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([pmpiaccel], [0.3.0])
+AC_INIT([pmpiaccel], [0.4.0])
 AC_CONFIG_SRCDIR([wrappers/calls.def])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])

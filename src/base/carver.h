@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "base/sizes.h"
+
 namespace pmpiaccel {
 
 // Lays arrays out one after another, each on its own cache lines, in zeroed shared memory. Without
@@ -16,12 +18,12 @@ class Carver {
 
   template <class T>
   std::span<T> take(std::size_t count, std::size_t alignment = kLine) {
-    const std::size_t offset = (used_ + alignment - 1) / alignment * alignment;
+    const std::size_t offset = round_up(used_, alignment);
     used_ = offset + count * sizeof(T);
     return {reinterpret_cast<T*>(base_ + offset), count};
   }
 
-  std::size_t used() const { return (used_ + kLine - 1) / kLine * kLine; }
+  std::size_t used() const { return round_up(used_, kLine); }
 
  private:
   std::uintptr_t base_;

@@ -6,11 +6,15 @@
 
 namespace pmpiaccel {
 
-// The same in every process that runs this build.
+// These are the same in every process that runs this build.
+inline std::uint64_t hash_bytes(const void* first, std::size_t bytes) {
+  return std::hash<std::string_view>{}({static_cast<const char*>(first), bytes});
+}
+
 template <class... Integers>
 std::uint64_t hash_of(Integers... values) {
   const std::uint64_t words[] = {static_cast<std::uint64_t>(values)...};
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(words), sizeof words});
+  return hash_bytes(words, sizeof words);
 }
 
 }  // namespace pmpiaccel

@@ -64,5 +64,9 @@ constexpr std::size_t index_of(Enum value) {
 }
 
 constexpr std::string_view name_of(Route route) { return kRouteNames[index_of(route)]; }
+// Not for `other`.
+constexpr std::string_view name_of(Collective collective) {
+  return kCollectiveNames[index_of(collective)];
+}
 
 }  // namespace pmpiaccel

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
-#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 #include <map>
 #include <numeric>
@@ -13,27 +11,12 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/sizes.h"
+#include "base/text.h"
 
 namespace pmpiaccel {
 namespace {
 
 constexpr std::string_view kPrefix = "PMPIACCEL_";
-
-// The application's locale must not change what a setting means.
-std::string trimmed(std::string_view text) {
-  return boost::trim_copy(std::string(text), std::locale::classic());
-}
-
-std::string folded(std::string_view text) {
-  return boost::to_lower_copy(trimmed(text), std::locale::classic());
-}
-
-std::optional<std::size_t> find_name(std::span<const std::string_view> names,
-                                     std::string_view text) {
-  const auto found = std::ranges::find(names, folded(text));
-  if (found == names.end()) return std::nullopt;
-  return found - names.begin();
-}
 
 std::size_t choose(std::span<const std::string_view> names, std::string_view text) {
   if (const auto index = find_name(names, text)) return *index;
@@ -126,31 +109,60 @@ void read_timeout(std::string_view text, Settings& into) {
 constexpr std::string_view kOrderNames[] = {"default-stream", "device", "none"};
 
 constexpr Setting kSettings[] = {
-    {"PMPIACCEL_ENABLE", "1", true,
+    {"PMPIACCEL_ENABLE", "", "1", true, "0 passes every call straight to the MPI.", "",
      [](std::string_view text, Settings& into) { into.enable = read_switch(text); }},
-    {"PMPIACCEL_ROUTE", "auto", true, read_routes},
-    {"PMPIACCEL_STRICT", "0", true,
+    {"PMPIACCEL_ROUTE", "ROUTE", "auto", true,
+     "The route to take wherever it can serve, or a list such as allreduce=ring,alltoallv=nccl.",
+     "settings.md#forcing-a-route", read_routes},
+    {"PMPIACCEL_STRICT", "", "0", true,
+     "Makes it an error when that route can't serve a call on GPU buffers.",
+     "settings.md#forcing-a-route",
      [](std::string_view text, Settings& into) { into.strict = read_switch(text); }},
-    {"PMPIACCEL_REPRODUCIBLE", "0", true,
+    {"PMPIACCEL_REPRODUCIBLE", "", "0", true,
+     "Makes floating-point results independent of size and placement.",
+     "semantics.md#reproducible-results",
      [](std::string_view text, Settings& into) { into.reproducible = read_switch(text); }},
-    {"PMPIACCEL_VERIFY", "0", true,
+    {"PMPIACCEL_VERIFY", "", "0", true,
+     "Checks each call: that the ranks agree, that buffers fit their allocations, and the result.",
+     "reliability.md#verifying-a-run",
      [](std::string_view text, Settings& into) { into.verify = read_switch(text); }},
-    {"PMPIACCEL_TIMEOUT", "off", false, read_timeout},
-    {"PMPIACCEL_SCRATCH", "16M", true, read_scratch},
-    {"PMPIACCEL_SEGMENT", "1M", true, read_segment},
-    {"PMPIACCEL_THREAD_MULTIPLE", "auto", false, read_thread_multiple},
-    {"PMPIACCEL_TUNING", "", false,
-     [](std::string_view text, Settings& into) { into.tuning = text; }},
-    {"PMPIACCEL_MAP_BUDGET", "auto", false, read_map_budget},
-    {"PMPIACCEL_ORDER", "default-stream", false,
+    {"PMPIACCEL_TIMEOUT", "TIME", "off", false,
+     "The longest that a collective on GPU buffers may take, such as 90, 90s or 5m.",
+     "reliability.md#timeouts", read_timeout},
+    {"PMPIACCEL_SCRATCH", "SIZE", "16M", true,
+     "Device memory for data in transit, in each context: 2M to 1G, rounded down to a multiple of "
+     "2M.",
+     "semantics.md#resources", read_scratch},
+    {"PMPIACCEL_SEGMENT", "SIZE", "1M", true,
+     "The largest message that our routes hand to the MPI: 4K to 64M, rounded down to a multiple "
+     "of 1K.",
+     "algorithms.md", read_segment},
+    {"PMPIACCEL_THREAD_MULTIPLE", "auto|0|1", "auto", false,
+     "Whether to ask the MPI for that thread level, which nonblocking calls need for a GPU route "
+     "across nodes.",
+     "semantics.md#threads-and-processes", read_thread_multiple},
+    {"PMPIACCEL_TUNING", "FILE", "", false, "A tuning file, whose choices go before those of auto.",
+     "tuning.md", [](std::string_view text, Settings& into) { into.tuning = text; }},
+    {"PMPIACCEL_MAP_BUDGET", "SIZE", "auto", false,
+     "How much of its peers' device memory a process may keep mapped; auto is an eighth of the "
+     "GPU's.",
+     "semantics.md#resources", read_map_budget},
+    {"PMPIACCEL_ORDER", "ORDER", "default-stream", false,
+     "Which GPU work a call waits for: default-stream, device or none.",
+     "semantics.md#stream-order",
      [](std::string_view text, Settings& into) {
        into.order = static_cast<Order>(choose(kOrderNames, text));
      }},
-    {"PMPIACCEL_LOG", "warn", false,
+    {"PMPIACCEL_LOG", "LEVEL", "warn", false,
+     "error, warn, info (also the first call of each kind, and why a set-up failed) or debug "
+     "(every call).",
+     "settings.md#the-log",
      [](std::string_view text, Settings& into) {
        into.log = static_cast<LogLevel>(choose(kLogLevelNames, text));
      }},
-    {"PMPIACCEL_REPORT", "", true,
+    {"PMPIACCEL_REPORT", "FILE", "", true,
+     "Where to write the routes that the calls took: stderr for a table, or a file for JSON.",
+     "report.md",
      [](std::string_view text, Settings& into) {
        into.report = folded(text) == kReportToStderr ? kReportToStderr : text;
      }},
@@ -197,6 +209,7 @@ SettingsReading read_settings(const char* const* environment) {
   for (const Setting& setting : kSettings) {
     setting.read(setting.default_value, reading.settings);
     const auto entry = given.extract(setting.name);
+    if (entry) reading.given.emplace(setting.name, entry.mapped());
     try {
       if (entry) setting.read(entry.mapped(), reading.settings);
     } catch (const Error& choices) {

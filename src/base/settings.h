@@ -3,6 +3,7 @@
 
 #include <array>
 #include <chrono>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -37,9 +38,12 @@ constexpr std::string_view kReportToStderr = "stderr";
 
 struct Setting {
   std::string_view name;
+  std::string_view value_name;  // empty for a switch
   std::string_view default_value;
   // Ranks that differed in this setting would wait for each other for ever.
   bool job_wide;
+  std::string_view help;
+  std::string_view page;  // of the manual, that says more
   // Throws Error, with the choices as its message.
   void (*read)(std::string_view value, Settings& into);
 };
@@ -48,7 +52,8 @@ std::span<const Setting> setting_table();
 
 struct SettingsReading {
   Settings settings;
-  std::string error;  // about the first value that makes no sense
+  std::map<std::string_view, std::string> given;  // the values that aren't defaults, by name
+  std::string error;                              // about the first value that makes no sense
   std::vector<std::string> warnings;
 };
 

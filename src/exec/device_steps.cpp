@@ -26,11 +26,7 @@ void Executor::note_launch() {
 }
 
 Task Executor::await_kernel() {
-  co_await until([this] {
-    if (workspace_->finished(serial_)) return true;
-    keep_watch();
-    return false;
-  });
+  co_await until([this] { return workspace_->finished(serial_); }, [this] { keep_watch(); });
 }
 
 void Executor::take(const plan::Accumulate& step) {

@@ -14,7 +14,7 @@ static_assert(gpu::Context::kStreams == plan::kQueues &&
 
 static_assert(gpu::Workspace::kSpareBytes == plan::kSpareBytes);
 
-bool calls_mpi(const plan::Step& step) {
+bool may_make_mpi_request(const plan::Step& step) {
   return std::holds_alternative<plan::MpiAllgather>(step) ||
          std::holds_alternative<plan::MpiCall>(step);
 }
@@ -26,7 +26,7 @@ Executor::Executor(Resources& resources, const plan::Call& call, const Operands&
     : resources_(resources), call_(call), operands_(operands), schedule_(std::move(schedule)) {
   lease_staging();
   if (operands_.mode != Mode::persistent) return;
-  const auto step = std::ranges::find_if(schedule_.steps, calls_mpi);
+  const auto step = std::ranges::find_if(schedule_.steps, may_make_mpi_request);
   if (step != schedule_.steps.end()) start(*step).poll();
 }
 
@@ -75,7 +75,7 @@ Task Executor::run(Turn* turn, std::span<const plan::Step> steps) {
   } catch (const std::exception& failure) {
     error = std::current_exception();
     owes_mpi_call_ = std::ranges::any_of(steps, [](const plan::Step& step) {
-      return calls_mpi(step) || std::holds_alternative<plan::MpiAllreduce>(step);
+      return may_make_mpi_request(step) || std::holds_alternative<plan::MpiAllreduce>(step);
     });
     abort_peer_work(failure.what());
   }

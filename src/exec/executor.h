@@ -4,7 +4,6 @@
 #include <mpi.h>
 
 #include <array>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -134,7 +133,8 @@ class Executor {
   plan::Schedule schedule_;
   std::unique_ptr<gpu::PinnedPool::Lease> staging_;
   MPI_Request request_ = MPI_REQUEST_NULL;
-  std::array<std::vector<int>, 3> vectors_;  // the MPI reads them until its request completes
+  // Of a persistent MpiAllgather. The MPI reads them until its request is freed.
+  std::array<std::vector<int>, 3> counts_and_places_;
 
   // Of one run.
   Turn* turn_ = nullptr;

@@ -42,8 +42,4 @@ void reduce_into_all(std::span<std::byte* const> buffers, std::size_t bytes,
   }
 }
 
-void swap_bytes(std::byte* a, std::byte* b, std::size_t bytes) {
-  std::swap_ranges(a, a + bytes, b);
-}
-
 }  // namespace pmpiaccel::exec

@@ -15,6 +15,4 @@ void reduce_into(std::byte* total, const std::byte* operand, std::size_t bytes,
 void reduce_into_all(std::span<std::byte* const> buffers, std::size_t bytes,
                      kernels::Reduction reduction);
 
-void swap_bytes(std::byte* a, std::byte* b, std::size_t bytes);
-
 }  // namespace pmpiaccel::exec

@@ -1,4 +1,6 @@
 // The steps that the CPU and the MPI take.
+#include <algorithm>
+
 #include "exec/executor.h"
 #include "exec/host_reduce.h"
 #include "exec/mpi_error.h"
@@ -42,7 +44,7 @@ void Executor::take(const plan::CombineWindows& step) {
 void Executor::take(const plan::SwapWindows& step) {
   std::byte* theirs =
       resources_.node->window(turn_->lane().members()[step.peer]) + step.peer_offset;
-  swap_bytes(pointer({plan::Role::window, step.own_offset}), theirs, step.bytes);
+  std::swap_ranges(theirs, theirs + step.bytes, pointer({plan::Role::window, step.own_offset}));
 }
 
 void Executor::take(const plan::FoldPieces& step) {
@@ -112,7 +114,7 @@ Task Executor::take(const plan::MpiAllgather& step) {
     if (operands_.mode == Mode::nonblocking)
       return PMPI_Iallgather(from, bytes, MPI_BYTE, to, bytes, MPI_BYTE, operands_.comm, &request_);
     // MPICH 4.0's persistent Allgather gives wrong results when it is started again.
-    auto& [counts, from_places, to_places] = vectors_;
+    auto& [counts, from_places, to_places] = counts_and_places_;
     counts.assign(call_.ranks, bytes);
     from_places.assign(call_.ranks, 0);
     for (int peer = 0; peer < call_.ranks; ++peer) to_places.push_back(peer * bytes);

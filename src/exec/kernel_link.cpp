@@ -16,9 +16,9 @@ kernels::Group KernelLink::group(const Turn& turn, unsigned rank,
           .all_idle = turn.all_idle()};
 }
 
-Task KernelLink::prepare(Lane& lane, std::function<void()> more) {
+Task KernelLink::prepare(Lane& lane) {
   if (endpoints.back().node_rank >= static_cast<int>(kernels::kMaxNodeRanks)) {
-    failure = "more than 1024 ranks on the node";
+    failure = plan::kPastWorkspace;
     co_return;
   }
   Offer own{};
@@ -31,13 +31,13 @@ Task KernelLink::prepare(Lane& lane, std::function<void()> more) {
       own.blocks = std::min(own.blocks, context->kernels().multiprocessors());
       own.threads = context->kernels().max_threads();
       if (endpoints.size() > 1) own.workspace = export_memory(context->ref(), workspace->address());
-      more();
+      reserve();
     };
     co_await succeeds_elsewhere(LogLevel::warn, "the GPU for our kernels", get_ready, ok);
   }
   co_await lane.agree(ok);
   if (!ok) {
-    failure = "a rank couldn't prepare its GPU for our kernels";
+    failure = plan::kGpuUnprepared;
     co_return;
   }
   co_await lane.all_gather(own, offers_);
@@ -60,7 +60,7 @@ Task KernelLink::import(Lane& lane, const std::vector<Member>& members, std::vec
   offers_.clear();
   if (!ok) {
     imports_.clear();
-    failure = "CUDA IPC failed on a rank";
+    failure = plan::kNoIpc;
   }
 }
 

@@ -1,8 +1,6 @@
 // What the links for our own kernels share.
 #pragma once
 
-#include <functional>
-
 #include "exec/link.h"
 #include "kernels/launches.h"
 
@@ -16,9 +14,11 @@ struct KernelLink : Link {
   unsigned threads = 0;
 
  protected:
-  // Readies the workspace and the kernels, calls `more` with them ready, and learns every rank's
-  // handle. Sets `failure` if a rank fails.
-  Task prepare(Lane& lane, std::function<void()> more);
+  // Readies the workspace and the kernels, and learns every rank's handle. Sets `failure` if a rank
+  // fails.
+  Task prepare(Lane& lane);
+  // Called by `prepare`, for what the link needs of the workspace to itself.
+  virtual void reserve() {}
   // Maps these ranks' workspaces. Sets `failure` if a rank fails.
   Task import(Lane& lane, const std::vector<Member>& members, std::vector<int> ranks);
   // Of a rank that was imported, or this one.

@@ -40,7 +40,7 @@ Task Links::connect(Lane& lane, std::uint64_t id, std::shared_ptr<gpu::Context> 
     co_await made->establish(lane, members);
     keep(made);
   } else {
-    made->failure = "a rank is at its limit of groups for the route";
+    made->failure = plan::kPastLinks;
   }
   link = std::move(made);
 }

@@ -15,8 +15,7 @@ Task MeshLink::establish(Lane& lane, const std::vector<Member>& members) {
     failure = plan::kNoMesh;
     co_return;
   }
-  std::function<void()> more = [&] { own_mailbox_ = workspace->take_mailbox(); };
-  co_await prepare(lane, std::move(more));
+  co_await prepare(lane);
   if (failure != nullptr) co_return;
 
   std::vector<int> everyone(members.size());

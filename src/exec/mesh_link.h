@@ -25,6 +25,8 @@ struct MeshLink : KernelLink {
               std::span<const kernels::Shares> shares) const;
 
  private:
+  void reserve() override { own_mailbox_ = workspace->take_mailbox(); }
+
   std::array<kernels::Peer, kernels::kMaxMeshRanks> peers_of(const Lane& lane) const;
 
   std::optional<unsigned> own_mailbox_;

@@ -24,11 +24,7 @@ void Executor::take(const plan::Receive& step) {
 
 Task Executor::take(const plan::AwaitMessages& step) {
   for (std::size_t i = 0; i < step.count; ++i) {
-    co_await until([&] {
-      if (is_complete(messages_[i].request)) return true;
-      keep_watch();
-      return false;
-    });
+    co_await until([&] { return is_complete(messages_[i].request); }, [this] { keep_watch(); });
   }
   messages_.erase(messages_.begin(), messages_.begin() + static_cast<std::ptrdiff_t>(step.count));
 }

@@ -42,12 +42,12 @@ Task NcclLink::prepare(Lane& lane, bool joins) {
   });
   co_await lane.agree(ok);
   if (!ok) {
-    failure = "a rank's CUDA context doesn't suit NCCL, or its GPU is full";
+    failure = plan::kUnfitForNccl;
     co_return;
   }
-  if (joins) co_await succeeds_elsewhere(LogLevel::info, "NCCL", gpu::load_nccl, ok);
+  if (joins) co_await succeeds_elsewhere(LogLevel::info, "NCCL", [] { gpu::load_nccl(); }, ok);
   co_await lane.agree(ok);
-  if (!ok) failure = "a rank has no NCCL 2.14 or later";
+  if (!ok) failure = plan::kNoNccl;
 }
 
 Task NcclLink::establish(Lane& lane, const std::vector<Member>& members) {
@@ -64,7 +64,7 @@ Task NcclLink::establish(Lane& lane, const std::vector<Member>& members) {
         !succeeds(LogLevel::warn, "NCCL", [&] { invitation.id = gpu::new_nccl_id(); });
   }
   co_await lane.unite(invitation);
-  failure = "NCCL's set-up failed";
+  failure = plan::kNcclFailed;
   if (!invitation.missing) co_await create(lane, joins, invitation.id);
 }
 

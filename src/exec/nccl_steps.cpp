@@ -31,11 +31,7 @@ Task Executor::call_nccl(bool is_first, Launch launch) {
     if (!call_.blocking && !was_calling) co_await next_poll();
     launch(*nccl_);
   }
-  co_await until([this] {
-    if (nccl_->settled()) return true;
-    turn_->throw_if_failed();
-    return false;
-  });
+  co_await until([this] { return nccl_->settled(); }, [this] { turn_->throw_if_failed(); });
 }
 
 // NCCL holds its caller until the peers have connected, and for ever if one has failed. Such a
@@ -56,11 +52,7 @@ Task Executor::launch_elsewhere(std::function<void(gpu::NcclCommunicator&)> laun
 
   std::exception_ptr error;
   try {
-    co_await until([&] {
-      if (is_ready(launched)) return true;
-      turn_->throw_if_failed();
-      return false;
-    });
+    co_await until([&] { return is_ready(launched); }, [this] { turn_->throw_if_failed(); });
   } catch (const std::exception& failure) {
     error = std::current_exception();
     abort_peer_work(failure.what());

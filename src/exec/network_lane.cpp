@@ -49,11 +49,7 @@ void NetworkLane::send(int to, std::span<const std::byte> text) {
 
 Task NetworkLane::receive(int from, std::span<std::byte> text) {
   const std::uint64_t key = hash_of(id_, call_, from, letters_from_[from]++);
-  co_await until([&] {
-    if (network_.receive(key, text)) return true;
-    watch();
-    return false;
-  });
+  co_await until([&] { return network_.receive(key, text); }, [this] { watch(); });
 }
 
 // What comes next may block this thread, and no peer must be waiting for it to drive the MPI then.

@@ -8,6 +8,7 @@
 
 #include "base/carver.h"
 #include "base/mapping.h"
+#include "base/said_lines.h"
 #include "exec/desk.h"
 #include "exec/notice.h"
 #include "exec/task.h"
@@ -29,6 +30,7 @@ class Node {
   // For the call whose turn it is. Throws if its pages can't be had.
   std::byte* own_window();
   Desk& desk(int node_rank) const { return layout_.desks[node_rank]; }
+  SaidLines& said_lines() const { return layout_.header->said_lines; }
 
   // For the whole node; held only for a few stores.
   void lock() const;
@@ -73,11 +75,7 @@ class Node {
   // For `co_await`: waits for something that no failure can hold up, but a halt.
   template <class Condition>
   auto unless_halted(Condition condition) const {
-    return until([this, condition] {
-      if (condition()) return true;
-      throw_if_halted();
-      return false;
-    });
+    return until(condition, [this] { throw_if_halted(); });
   }
 
   // The zeroed record that all members get for one id, or null for all of them. Its size must
@@ -99,6 +97,7 @@ class Node {
     std::uint64_t job_clock;
     Offset heap_used;
     bool heap_exhausted;
+    alignas(Carver::kLine) SaidLines said_lines;
   };
   struct alignas(Carver::kLine) Entry {
     std::uint64_t id;

@@ -24,6 +24,10 @@ struct Resources {
     if (settings.timeout) watchdog.emplace(*settings.timeout);
   }
 
+  Resources(const Resources&) = delete;
+  Resources& operator=(const Resources&) = delete;
+  ~Resources() { share_log(nullptr); }
+
   Links& links_of(std::size_t kind) { return links[std::min(kind, links.size() - 1)]; }
   void release_links(Lane& lane) {
     for (std::size_t kind = 0; kind < plan::kLinkKinds; ++kind)

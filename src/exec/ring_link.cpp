@@ -13,8 +13,7 @@ Task RingLink::establish(Lane& lane, const std::vector<Member>& members) {
     failure = plan::kNoRing;
     co_return;
   }
-  std::function<void()> nothing_more = [] {};
-  co_await prepare(lane, std::move(nothing_more));
+  co_await prepare(lane);
   if (failure != nullptr) co_return;
 
   position_ = std::ranges::find(ring, lane.rank()) - ring.begin();

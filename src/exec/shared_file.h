@@ -31,6 +31,7 @@ class SharedFile {
   Mapping map(std::size_t bytes) const { return {descriptor_, bytes}; }
 
  private:
+  // Delegating to this makes the destructor close the file if a constructor then throws.
   struct Descriptor {
     int number;
   };

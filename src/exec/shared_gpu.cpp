@@ -5,7 +5,6 @@
 #include <boost/container/static_vector.hpp>
 
 #include "exec/link.h"
-#include "exec/threads.h"
 #include "kernels/launches.h"
 
 namespace pmpiaccel::exec {
@@ -35,7 +34,7 @@ class Mover {
   void launch() {
     if (args_.pieces == 0) return;
     // A warp for each piece at least, so that tiny ones don't queue up.
-    constexpr std::uint64_t kWarpBytes = std::uint64_t{32} * kernels::kPackBytes;
+    constexpr std::uint64_t kWarpBytes = std::uint64_t{kernels::kWarp} * kernels::kPackBytes;
     args_.launch.blocks = blocks_for(workspace_, std::max(total_, args_.pieces * kWarpBytes));
     workspace_.launch(gpu::Kernel::shared_move, args_, workspace_.kernels().max_threads());
     total_ = args_.pieces = 0;
@@ -130,8 +129,7 @@ Task SharedGpu::meet(Meeting meeting, plan::Reason& failure) {
     co_await lane.announce(meeting.sole_leader, ok);
   }
   if (ok) co_return;
-  failure = meeting.in_scratch ? "the ranks on a node can't map each other's scratch"
-                               : "a buffer is new, can't be exported, or is past the map budget";
+  failure = meeting.in_scratch ? plan::kNoScratchMapping : plan::kNotMapped;
 }
 
 Task SharedGpu::return_buffers(NodeLane& lane, Task kernel) {

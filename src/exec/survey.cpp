@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "base/hash.h"
 #include "exec/threads.h"
 #include "topology/bus_id.h"
 #include "topology/hardware.h"
@@ -103,9 +104,8 @@ Task leaders_in_doubt(const Surveyor& self, const Machine& machine, bool& in_dou
   const auto has_gpu = [](const plan::Process& process) { return process.gpu >= 0; };
   if (std::ranges::count_if(machine.ranks, has_gpu) == machine.gpu_count()) co_return;
   const cpu_set_t cpus = own_cpus();
-  const std::string_view bytes(reinterpret_cast<const char*>(&cpus), sizeof cpus);
   const std::size_t own =
-      topology::may_have_several_numa_domains() ? std::hash<std::string_view>{}(bytes) : 0;
+      topology::may_have_several_numa_domains() ? hash_bytes(&cpus, sizeof cpus) : 0;
   std::vector<std::size_t> bindings;
   co_await self.lane.all_gather(own, bindings);
   const std::vector<int> firsts = plan::leaders_of(machine);

@@ -124,6 +124,16 @@ Until<Condition> until(Condition condition) {
   return Until<Condition>(condition);
 }
 
+// `watch` is called at each poll that must wait on, and throws if the wait is in vain.
+template <class Condition, class Watch>
+auto until(Condition condition, Watch watch) {
+  return until([=] {
+    if (condition()) return true;
+    watch();
+    return false;
+  });
+}
+
 inline auto operator co_await(Task&& task) {
   return until([&task] { return task.poll(); });
 }

@@ -1,8 +1,6 @@
 #include "gpu/device.h"
 
-#include <functional>
-#include <string_view>
-
+#include "base/hash.h"
 #include "gpu/driver.h"
 
 namespace pmpiaccel::gpu {
@@ -10,7 +8,7 @@ namespace pmpiaccel::gpu {
 DeviceName name_device(CUdevice device) {
   CUuuid uuid{};
   driver.device_uuid(&uuid, device);
-  DeviceName name{.uuid_hash = std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1};
+  DeviceName name{.uuid_hash = hash_bytes(uuid.bytes, sizeof uuid.bytes) | 1};
   driver.device_bus_id(name.bus_id, static_cast<int>(sizeof name.bus_id) - 1, device);
   return name;
 }

@@ -34,6 +34,7 @@ struct Functions {
 #define PMPIACCEL_MEMBER(name) decltype(&::name) name;
   PMPIACCEL_NCCL_FUNCTIONS(PMPIACCEL_MEMBER)
 #undef PMPIACCEL_MEMBER
+  int version;
 };
 
 Functions open_library() {
@@ -48,7 +49,7 @@ Functions open_library() {
   complete &= functions.name != nullptr;
   PMPIACCEL_NCCL_FUNCTIONS(PMPIACCEL_BIND)
 #undef PMPIACCEL_BIND
-  int version = 0;
+  int& version = functions.version;
   if (!complete || functions.ncclGetVersion(&version) != ncclSuccess || version < kOldestVersion) {
     throw Error("libnccl.so.2 is older than 2.14");
   }
@@ -104,7 +105,7 @@ std::optional<Arithmetic> arithmetic_for(kernels::Reduction reduction) {
 
 }  // namespace
 
-void load_nccl() { nccl(); }
+int load_nccl() { return nccl().version; }
 
 ncclUniqueId new_nccl_id() {
   ncclUniqueId id{};

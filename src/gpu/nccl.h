@@ -13,8 +13,8 @@
 
 namespace pmpiaccel::gpu {
 
-// Throws Error if NCCL is missing or too old. Can take a second.
-void load_nccl();
+// Throws Error if NCCL is missing or too old. Can take a second. Returns its NCCL_VERSION_CODE.
+int load_nccl();
 
 ncclUniqueId new_nccl_id();
 

@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/sizes.h"
 #include "gpu/context.h"
 
 namespace pmpiaccel::gpu {
 namespace {
 
+constexpr std::size_t kPieceBytes = 512;
+
 // Four sizes to each doubling: few enough to be reused, and at most a quarter is wasted.
 std::size_t block_size(std::size_t bytes) {
   const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 4, 16 << 10);
-  return (bytes + step - 1) / step * step;
+  return round_up(bytes, step);
 }
 
 }  // namespace
@@ -25,11 +28,45 @@ HostRegistration try_to_pin(const Context& context, void* memory, std::size_t by
 }
 
 PinnedPool::Lease::Lease(PinnedPool& pool, const Context* context, std::size_t bytes)
-    : pool_(pool),
-      block_(context != nullptr ? pool.take(*context, block_size(bytes))
-                                : Block{.memory = Mapping(bytes)}) {}
+    : pool_(pool) {
+  if (context == nullptr) {
+    block_.memory = Mapping(bytes);
+    return;
+  }
+  if (bytes <= kPieceBytes) {
+    piece_ = pool.take_piece(*context);
+  } else {
+    block_ = pool.take(*context, block_size(bytes));
+  }
+}
 
-PinnedPool::Lease::~Lease() { pool_.give_back(std::move(block_)); }
+PinnedPool::Lease::~Lease() {
+  piece_.block ? pool_.give_back(std::move(piece_)) : pool_.give_back(std::move(block_));
+}
+
+PinnedPool::Piece PinnedPool::take_piece(const Context& context) {
+  std::unique_lock lock(mutex_);
+  while (!idle_pieces_.empty()) {
+    Piece piece = std::move(idle_pieces_.back());
+    idle_pieces_.pop_back();
+    if (piece.block->context.alive()) return piece;
+    // A reset has unpinned it.
+    if (piece.block.use_count() == 1) lent_bytes_ -= piece.block->memory.size();
+  }
+  lock.unlock();
+  const auto block = std::make_shared<Block>(take(context, block_size(kPieceBytes)));
+  if (!block->registration) return {block, block->memory.data()};
+  lock.lock();
+  for (std::size_t at = kPieceBytes; at + kPieceBytes <= block->memory.size(); at += kPieceBytes)
+    idle_pieces_.push_back({block, block->memory.data() + at});
+  return {block, block->memory.data()};
+}
+
+void PinnedPool::give_back(Piece piece) {
+  if (!piece.block->registration) return;
+  const std::scoped_lock lock(mutex_);
+  idle_pieces_.push_back(std::move(piece));
+}
 
 PinnedPool::Block PinnedPool::take(const Context& context, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);

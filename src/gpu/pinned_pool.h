@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <vector>
 
 #include "base/mapping.h"
 #include "gpu/handles.h"
@@ -23,6 +25,11 @@ class PinnedPool {
     int numa_domain = -1;
     HostRegistration registration;
   };
+  // Small leases share a block, so that many pending messages take few pages and registrations.
+  struct Piece {
+    std::shared_ptr<Block> block;
+    std::byte* data = nullptr;
+  };
 
  public:
   static constexpr std::size_t kBudgetBytes = std::size_t{512} << 20;
@@ -36,19 +43,23 @@ class PinnedPool {
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
-    std::byte* data() const { return block_.memory.data(); }
+    std::byte* data() const { return piece_.block ? piece_.data : block_.memory.data(); }
 
    private:
     PinnedPool& pool_;
+    Piece piece_;
     Block block_;
   };
 
  private:
   Block take(const Context& context, std::size_t bytes);
   void give_back(Block block);
+  Piece take_piece(const Context& context);
+  void give_back(Piece piece);
 
   std::mutex mutex_;
   std::multimap<std::size_t, Block> idle_;
+  std::vector<Piece> idle_pieces_;  // their blocks count as lent
   std::size_t idle_bytes_ = 0;
   std::size_t lent_bytes_ = 0;
 };

@@ -1,7 +1,6 @@
 // A context's fixed device memory, the kernels that use it, and its view of peers' workspaces.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -27,7 +26,7 @@ ImportedMemory import_memory(const ContextRef& context, const CUipcMemHandle& ha
 
 class Workspace {
  public:
-  // It follows the scratch.
+  // The memory of a schedule's spare role, which lies after the scratch.
   static constexpr std::size_t kSpareBytes = 4 << 20;
 
   // Kernels run in `stream`.

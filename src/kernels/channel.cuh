@@ -93,7 +93,6 @@ class Channel {
 // Splits the block into `crews`, and calls `work(lane, crew)` with each lane in one of them.
 template <class Work>
 __device__ __forceinline__ void for_each_lane(unsigned lanes, unsigned crews, Work work) {
-  constexpr unsigned kWarp = 32;
   unsigned size = blockDim.x / crews;
   if (size > kWarp) size -= size % kWarp;
   const unsigned own = threadIdx.x / size;

@@ -1,4 +1,4 @@
-// Alltoallv between GPUs: every block carries the same share of every message.
+// An exchange between GPUs: every block carries the same share of every message.
 #pragma once
 
 #include "kernels/channel.cuh"

@@ -149,7 +149,7 @@ constexpr OneshotArgs oneshot_args(const Group& group, const Operands& operands,
           .rank = group.rank};
 }
 
-// One rank's part of an Alltoallv. The messages are by rank, with no slice size yet.
+// One rank's part of an exchange. The messages are by rank, with no slice size yet.
 struct Exchange {
   std::span<const Message> sends;
   std::span<const Message> receives;

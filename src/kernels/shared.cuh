@@ -29,7 +29,6 @@ __device__ __forceinline__ void swap(Crew crew, Address a, Address b, std::uint6
 // The pieces are laid end to end, and each warp takes an equal stretch: so many small pieces move
 // side by side, and skewed ones are balanced by bytes.
 __device__ __forceinline__ void shared_move(const SharedMoveArgs& args, unsigned block) {
-  constexpr unsigned kWarp = 32;
   const unsigned crew_size = blockDim.x < kWarp ? blockDim.x : kWarp;
   const unsigned crews = args.launch.blocks * (blockDim.x / crew_size);
   const Crew crew{threadIdx.x % crew_size, crew_size};

@@ -13,6 +13,7 @@ using Stamp = std::uint64_t;
 
 constexpr unsigned kPackBytes = 16;
 constexpr unsigned kLineBytes = 128;
+constexpr unsigned kWarp = 32;
 // A block has whole warps or less than one, and at least two threads for each lane.
 constexpr unsigned kMaxThreads = 512;
 // Of a kernel that waits for peers.

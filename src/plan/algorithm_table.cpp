@@ -22,67 +22,49 @@ bool reduces(const Situation& call) { return pmpiaccel::reduces(call.collective)
 Reason agreed(const Situation& call) {
   if (reduces(call) && !call.kernels_reduce) return kNoKernel;
   if (call.no_vote != nullptr) return call.no_vote;
-  return unless(call.tally.matched(), "the ranks' sizes or operations don't match");
+  return unless(call.tally.matched(), kMismatch);
 }
 
 Reason on_gpus(const Situation& call) {
   if (const Reason reason = agreed(call)) return reason;
   if (call.tally.any_host) return kSomeOnHost;
-  if (call.tally.cut_off) return "an earlier call failed, or a node has too many communicators";
-  if (!call.tally.dense) return "a datatype has gaps or is out of order";
-  return unless(call.collective == Collective::allreduce || !call.tally.two_gpus,
-                "a rank's two buffers are on different GPUs");
+  if (call.tally.cut_off) return kCutOff;
+  if (!call.tally.dense) return kNotDense;
+  return unless(call.collective == Collective::allreduce || !call.tally.two_gpus, kTwoGpus);
 }
 
-Reason one_node(const Situation& call) {
-  return unless(call.nodes == 1, "the ranks are on several nodes");
-}
-Reason several_nodes(const Situation& call) {
-  return unless(call.nodes > 1, "the ranks are on one node");
-}
+Reason one_node(const Situation& call) { return unless(call.nodes == 1, kOnSeveralNodes); }
+Reason several_nodes(const Situation& call) { return unless(call.nodes > 1, kOnOneNode); }
 Reason any_order(const Situation& call) { return unless(!call.ordered, kNeedsRankOrder); }
-Reason one_gpu(const Situation& call) {
-  return unless(call.tally.leader >= 0, "the ranks are not all on one GPU");
-}
-Reason some_share(const Situation& call) {
-  return unless(call.tally.gpu_shared, "no ranks share a GPU");
-}
-Reason none_share(const Situation& call) {
-  return unless(!call.tally.gpu_shared, "some ranks share a GPU");
-}
+Reason one_gpu(const Situation& call) { return unless(call.tally.leader >= 0, kOnSeveralGpus); }
+Reason some_share(const Situation& call) { return unless(call.tally.gpu_shared, kNoneShare); }
+Reason none_share(const Situation& call) { return unless(!call.tally.gpu_shared, kSomeShare); }
 Reason all_reach(const Situation& call) { return unless(call.fabric != Fabric::partial, kNoMesh); }
 Reason fits_mesh(const Situation& call) {
-  return unless(call.most_on_a_node <= kMaxMeshRanks, "more than 16 ranks on a node");
+  return unless(call.most_on_a_node <= kMaxMeshRanks, kPastMesh);
 }
 Reason fits_leader(const Situation& call) {
-  return unless(call.most_on_a_node <= kMaxSharedRanks, "more than 64 ranks on a node");
+  return unless(call.most_on_a_node <= kMaxSharedRanks, kPastLeader);
 }
 Reason tiny(const Situation& call) {
-  return unless(call.tally.largest <= kTinyUpToBytes, "too large for the CPU");
+  return unless(call.tally.largest <= kTinyUpToBytes, kTooLargeForCpu);
 }
-Reason buffers_together(const Situation& call) {
-  return unless(!call.tally.two_gpus, "a rank's two buffers are on different GPUs");
-}
-Reason no_shift(const Situation& call) {
-  return unless(!call.shifts, "a rank's part is much longer than all those before it");
-}
+Reason buffers_together(const Situation& call) { return unless(!call.tally.two_gpus, kTwoGpus); }
+Reason no_shift(const Situation& call) { return unless(!call.shifts, kShifts); }
 // Each rank would stage the same bytes once for each peer on another node.
 Reason no_multicast_across(const Situation& call) {
-  return unless(call.nodes == 1 || !multicasts(call.collective),
-                "the MPI passes such data on, and this route doesn't");
+  return unless(call.nodes == 1 || !multicasts(call.collective), kMpiPassesOn);
 }
 Reason suits_nccl(const Situation& call) {
-  if (call.tally.misaligned) return "a buffer is not aligned to its elements, as NCCL needs";
-  return unless(!reduces(call) || call.nccl_reduces, "NCCL lacks this type or operation");
+  if (call.tally.misaligned) return kMisaligned;
+  return unless(!reduces(call) || call.nccl_reduces, kNotInNccl);
 }
 
 // Once a nonblocking call has returned, it is too late to start the MPI's.
 Reason mpi_can_start(const Situation& call) {
-  return unless(call.blocking || call.no_vote != nullptr, "the call has already returned");
+  return unless(call.blocking || call.no_vote != nullptr, kHasReturned);
 }
-Reason mpi_cannot_start(const Situation& call) {
-  return unless(!call.blocking, "the MPI's own call does that");
-}
+Reason mpi_cannot_start(const Situation& call) { return unless(!call.blocking, kMpiDoesThat); }
 
 Reason segmented_refuses(const Situation& call) {
   const bool all_alike = call.no_vote == nullptr && call.tally.matched() && call.tally.dense;
@@ -101,43 +83,40 @@ constexpr Check kWhole = all<any_order, mpi_can_start>;
 
 // Preferences
 
-constexpr Reason kTooLarge = "the message is past its threshold";
-
 const Thresholds& thresholds(const Situation& call) { return kThresholds[index_of(call.fabric)]; }
 
 Reason always(const Situation& /*call*/) { return nullptr; }
 Reason small(const Situation& call) {
-  return unless(call.bytes <= thresholds(call).oneshot_times_ranks / call.ranks, kTooLarge);
+  return unless(call.bytes <= thresholds(call).oneshot_times_ranks / call.ranks, kPastThreshold);
 }
 Reason medium(const Situation& call) {
-  return unless(call.bytes <= thresholds(call).twoshot, kTooLarge);
+  return unless(call.bytes <= thresholds(call).twoshot, kPastThreshold);
 }
 Reason below_nccl(const Situation& call) {
-  return unless(call.bytes <= thresholds(call).ring, kTooLarge);
+  return unless(call.bytes <= thresholds(call).ring, kPastThreshold);
 }
 Reason small_for_network(const Situation& call) {
   const bool below = call.size() < across_nodes_from_bytes(call.collective);
-  return unless(below && call.blocking, kTooLarge);
+  return unless(below && call.blocking, kPastThreshold);
 }
 Reason below_netring(const Situation& call) {
-  return unless(call.bytes / call.ranks < kNetringFromBytesPerRank, kTooLarge);
+  return unless(call.bytes / call.ranks < kNetringFromBytesPerRank, kPastThreshold);
 }
 Reason worth_levels(const Situation& call) {
-  if (call.nodes > 1) return unless(call.most_on_a_node > 1, "each node has one rank");
-  if (call.tally.leader >= 0) return "all ranks are on one GPU";
+  if (call.nodes > 1) return unless(call.most_on_a_node > 1, kOneRankEach);
+  if (call.tally.leader >= 0) return kNoLevels;
   if (const Reason reason = some_share(call)) return reason;
-  return unless(call.tally.largest > kTinyUpToBytes, "the CPU is quicker for so small a message");
+  return unless(call.tally.largest > kTinyUpToBytes, kCpuIsQuicker);
 }
 Reason few_copies(const Situation& call) {
   const bool many = call.collective == Collective::bcast &&
                     call.tally.largest * (call.ranks - 1) > kDirectBcastUpToBytesTimesPeers;
-  return unless(!many, kTooLarge);
+  return unless(!many, kPastThreshold);
 }
 Reason fits_windows(const Situation& call) {
-  return unless(!call.blocking || !multicasts(call.collective),
-                "the MPI copies such data only once");
+  return unless(!call.blocking || !multicasts(call.collective), kMpiCopiesOnce);
 }
-Reason ordered(const Situation& call) { return unless(call.ordered, "no order is needed"); }
+Reason ordered(const Situation& call) { return unless(call.ordered, kNoOrderNeeded); }
 
 template <Check Wanted>
 constexpr Check kOnNode = all<one_node, Wanted>;
@@ -160,13 +139,6 @@ constexpr Calls kAll = [](Collective /*call*/) { return true; };
 constexpr Calls kAllreduce = [](Collective call) { return call == Collective::allreduce; };
 constexpr Calls kReductions = [](Collective call) { return pmpiaccel::reduces(call); };
 constexpr Calls kExchanges = [](Collective call) { return !pmpiaccel::reduces(call); };
-constexpr Reason kOnOneGpu = "all ranks on one GPU";
-constexpr Reason kSmall = "small message";
-constexpr Reason kMedium = "medium message";
-constexpr Reason kLarge = "large message";
-constexpr Reason kApart = "one rank on each GPU";
-constexpr Reason kSharing = "some ranks share a GPU";
-constexpr Reason kNoGpuRoute = "no GPU route";
 
 // clang-format off
 constexpr Algorithm kAlgorithms[] = {
@@ -183,15 +155,15 @@ constexpr Algorithm kAlgorithms[] = {
   {kExchanges,  Route::direct,       set_of(survey, mesh),                      one_node,                   kApart,            kMesh,                                                     direct_exchange},
   {kReductions, Route::ring,         set_of(survey, ring),                      one_node,                   kLarge,            kRing,                                                     reduction_by<Route::ring>},
   {kReductions, Route::twoshot,      set_of(survey, mesh),                      one_node,                   kLarge,            kMesh,                                                     reduction_by<Route::twoshot>},
-  {kAllreduce,  Route::hierarchical, set_of(survey, leaders_nccl, gpu_buffers), worth_levels,               kSharing,          kAcross<all<kByNccl, buffers_together>>,                   in_levels<true, false>},
-  {kReductions, Route::hierarchical, set_of(survey, leaders_nccl, gpu_scratch), worth_levels,               kSharing,          kAcross<kByNccl>,                                          in_levels<true, true>},
+  {kAllreduce,  Route::hierarchical, set_of(survey, leaders_nccl, gpu_buffers), worth_levels,               kSomeShare,        kAcross<all<kByNccl, buffers_together>>,                   in_levels<true, false>},
+  {kReductions, Route::hierarchical, set_of(survey, leaders_nccl, gpu_scratch), worth_levels,               kSomeShare,        kAcross<kByNccl>,                                          in_levels<true, true>},
   {kAllreduce,  Route::hierarchical, set_of(survey, node_buffers),              worth_levels,               kLarge,            all<kByNode, buffers_together>,                            in_levels<false, false>},
   {kReductions, Route::hierarchical, set_of(survey, node_scratch),              worth_levels,               kLarge,            kByNode,                                                   in_levels<false, true>},
-  {kReductions, Route::hierarchical, set_of(survey, leaders_nccl, gpu_scratch), worth_levels,               kSharing,          kByNccl,                                                   in_levels<true, true>},
+  {kReductions, Route::hierarchical, set_of(survey, leaders_nccl, gpu_scratch), worth_levels,               kSomeShare,        kByNccl,                                                   in_levels<true, true>},
   {kExchanges,  Route::hierarchical, set_of(survey, mesh),                      worth_levels,               kLarge,            all<kNetwork, no_multicast_across, none_share, fits_mesh>, direct_exchange},
   {kExchanges,  Route::hierarchical, set_of(survey, node_buffers),              worth_levels,               kLarge,            all<kByNode, no_multicast_across>,                         hierarchical_exchange},
   {kExchanges,  Route::hierarchical, set_of(survey, node_scratch),              worth_levels,               kLarge,            all<kByNode, no_multicast_across>,                         through_scratch},
-  {kAllreduce,  Route::bcube,        set_of(kernels),                           kAcross<below_netring>,     "many ranks",      kNetwork,                                                  bcube_allreduce},
+  {kAllreduce,  Route::bcube,        set_of(kernels),                           kAcross<below_netring>,     kManyRanks,        kNetwork,                                                  bcube_allreduce},
   {kAllreduce,  Route::netring,      set_of(kernels),                           several_nodes,              kLarge,            kNetwork,                                                  netring_allreduce},
   {kAll,        Route::staged,       set_of(),                                  always,                     kNoGpuRoute,       all<agreed, one_node, fits_windows>,                       through_windows},
   {kAll,        Route::staged,       set_of(),                                  always,                     kNoGpuRoute,       all<agreed, several_nodes, mpi_cannot_start>,              through_messages},
@@ -209,7 +181,7 @@ Reason gathered_refuses(const Situation& call) {
   if (const Reason reason = ordered(call)) return reason;
   if (call.blocking || call.bytes <= (std::int64_t{1} << 30) / call.ranks)
     return mpi_can_start(call);
-  return "PMPIACCEL_REPRODUCIBLE would gather more than 1 GiB for a nonblocking call";
+  return kGathersTooMuch;
 }
 
 }  // namespace pmpiaccel::plan

@@ -8,7 +8,7 @@
 namespace pmpiaccel::plan {
 
 // Pipelines through host memory cut a message into segments of this size.
-constexpr std::int64_t kSegmentBytes = 1 << 20;
+constexpr std::int64_t kPipelineBytes = 1 << 20;
 
 // One kernel or `ncclAllReduce` on each rank, as the route says; where ranks keep only parts of the
 // result, one for each piece.

@@ -41,8 +41,7 @@ Ballot ballot_for(const Call& call) {
           .memory = call.memory(),
           // The kernels know the padding of the types that they reduce.
           .dense = call.kernels_reduce || (dense(call.send) && dense(call.recv)),
-          .two_gpus = call.two_gpus,
-          .misaligned = call.misaligned};
+          .two_gpus = call.two_gpus};
 }
 
 void Tally::add(const Tally& other) {

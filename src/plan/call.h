@@ -65,10 +65,9 @@ struct Call {
   bool kernels_reduce = false;
   bool nccl_reduces = false;
   std::uint32_t reduction_id = 0;
-  bool misaligned = false;  // for NCCL
-  bool ordered = false;     // must be reduced in rank order
+  bool ordered = false;  // must be reduced in rank order
   std::int64_t scratch_bytes = 0;
-  std::int64_t segment_bytes = 0;
+  std::int64_t segment_bytes = 0;  // of the messages between nodes
   const Spread* spread = nullptr;  // null on one node, and where the ranks don't vote
   // For `hierarchical`: the local rank that launches for each local rank's GPU.
   std::vector<int> gpu_leaders;

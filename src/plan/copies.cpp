@@ -44,7 +44,7 @@ void copy_packed(Schedule& schedule, Queue queue, const Buffer& buffer, Role rol
 
 Place reserve_staging(Schedule& schedule, std::int64_t bytes) {
   const Place area{Role::staging, schedule.staging_bytes};
-  schedule.staging_bytes += parts(bytes, kLine) * kLine;
+  schedule.staging_bytes += round_up(bytes, kLine);
   return area;
 }
 

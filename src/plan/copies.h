@@ -1,6 +1,7 @@
 // Steps that copy between the application's buffers and memory that stands in for them.
 #pragma once
 
+#include "base/sizes.h"
 #include "plan/schedule.h"
 
 namespace pmpiaccel::plan {

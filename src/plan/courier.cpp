@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kHopsInAWave = 32;
 
-std::int64_t room_for(Stretch stretch) { return parts(stretch.bytes, kLine) * kLine; }
+std::int64_t room_for(Stretch stretch) { return round_up(stretch.bytes, kLine); }
 
 }  // namespace
 
@@ -127,7 +127,7 @@ void Courier::unload(const Hop& hop, Place arrived, Wave& wave) {
     copy_stretch(Queue::outbound, to, hop.in, operand);
     finish(schedule_, Queue::outbound);
     const std::int64_t element = to.padded != nullptr ? to.padded->extent() : 1;
-    steps.emplace_back(Accumulate{arrived, operand, parts(hop.in.bytes, element) * element});
+    steps.emplace_back(Accumulate{arrived, operand, round_up(hop.in.bytes, element)});
   }
   copy_stretch(Queue::inbound, to, hop.in, arrived);
   wave.marked[index_of(Queue::inbound)] = to.memory == Memory::device;

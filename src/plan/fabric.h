@@ -12,6 +12,4 @@ enum class Fabric : std::uint8_t {
   partial,  // some pair can't reach each other
 };
 
-constexpr const char* kNoMesh = "not all GPUs have peer access to each other";
-
 }  // namespace pmpiaccel::plan

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::int64_t kSmallestSlice = 256 << 10;
 
-// An allreduce as a line of stages. In each tick every stage works on its own segment, and then the
+// A reduction as a line of stages. In each tick every stage works on its own segment, and then the
 // node's ranks wait for each other.
 class Hierarchy {
  public:
@@ -32,7 +32,7 @@ class Hierarchy {
       if (!leads()) return;
       const bool alone = mates_ == only(self_);
       if (!alone) gather_within_gpu(k);
-      const Place from = !alone || in_scratch_ || call_.in_place ? work(k) : input(k);
+      const Place from = alone && !call_.in_place ? input(k) : work(k);
       add(DeviceAllreduce{Route::hierarchical, work(k), from, segment(k).bytes});
       scatter_within_gpu(k);
     });
@@ -66,7 +66,7 @@ class Hierarchy {
            });
          }});
     blocking_stage_ = any_mates_ ? 3 : 2;
-    return run(6, parts(wanted, kLine) * kLine * slices);
+    return run(6, round_up(wanted, kLine) * slices);
   }
 
  private:
@@ -167,7 +167,7 @@ class Hierarchy {
         courier_.emplace(schedule_, call_, std::min(call_.segment_bytes, longest_slice()));
       }
       courier_->carry(
-          halving_hops({&carriers, 1}, parts(slice.bytes, extent) * extent, call_.segment_bytes),
+          halving_hops({&carriers, 1}, round_up(slice.bytes, extent), call_.segment_bytes),
           {host, host});
     });
     copy_slice(k, Queue::inbound);

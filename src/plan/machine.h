@@ -28,7 +28,7 @@ struct Part {
 // The parts that lead to a GPU, outermost first. Those that nobody knows are left out.
 class Site {
  public:
-  // Switches nested deeper than this has room for count as one.
+  // Once it is full, deeper switches are left out.
   void add(Part part) {
     if (size_ < parts_.size()) parts_[size_++] = part;
   }
@@ -67,8 +67,6 @@ struct Answer {
   enum class Access : std::uint8_t { unknown /* nobody sees both */, none, pcie, nvlink };
   Access access = Access::unknown;
   std::uint8_t performance_rank = 0;  // lower is better
-
-  bool operator==(const Answer&) const = default;
 };
 
 struct Process {
@@ -118,7 +116,6 @@ std::vector<int> leaders_of(const Machine& machine);
 // The GPUs, from GPU 0, in the order with the fewest hops of the slowest kind, then of the next,
 // and so on. Empty if they lack the peer access for a ring.
 std::vector<int> gpu_ring(const Machine& machine);
-constexpr const char* kNoRing = "the GPUs lack the peer access for a ring";
 // The same ring, through all the ranks of one GPU before those of the next.
 std::vector<int> rank_ring(const Machine& machine);
 

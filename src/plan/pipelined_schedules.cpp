@@ -5,11 +5,12 @@
 
 #include "plan/algorithms.h"
 #include "plan/copies.h"
+#include "plan/hops.h"
 
 namespace pmpiaccel::plan {
 namespace {
 
-constexpr std::int64_t kSlots = kWindowBytes / kSegmentBytes;
+constexpr std::int64_t kSlots = kWindowBytes / kPipelineBytes;
 
 struct Area {
   Place start;
@@ -92,32 +93,26 @@ void add_exchange(Schedule& schedule, const Call& call, const Tally& tally, Area
   unpack_received(schedule, call, sides);
 }
 
-// Part `index` of `bytes`, cut into `count` on cache lines.
-Block share_of(std::int64_t bytes, std::int64_t index, std::int64_t count) {
-  const std::int64_t share = parts(bytes, count * kLine) * kLine;
-  return {index * share, std::min(share, bytes - index * share)};
-}
-
 }  // namespace
 
 Schedule through_windows(const Call& call, const Tally& tally) {
   Schedule schedule;
-  const Area window{{Role::window, 0}, kSegmentBytes};
+  const Area window{{Role::window, 0}, kPipelineBytes};
   const auto reduce = [&](Place origin, std::int64_t count) {
-    const Block own = share_of(count * call.send.layout->extent(), call.rank, call.ranks);
-    if (own.count <= 0) return;
-    schedule.steps.emplace_back(CombineWindows{origin.offset + own.displacement, own.count});
+    const Stretch own =
+        part_of({origin.offset, count * call.send.layout->extent()}, call.rank, call.ranks);
+    if (own.bytes > 0) schedule.steps.emplace_back(CombineWindows{own.offset, own.bytes});
   };
   // The two ends of a pair swap half each.
   const auto transpose = [&](std::int64_t slot, std::int64_t pitch, std::int64_t done) {
     for (int peer = 0; peer < call.ranks; ++peer) {
       const std::int64_t left = std::max(call.send.bytes(peer), call.recv.bytes(peer)) - done;
       if (peer == call.rank || left <= 0) continue;
-      const Block own = share_of(std::min(pitch, left), call.rank < peer ? 0 : 1, 2);
-      if (own.count <= 0) continue;
-      const std::int64_t start = slot + own.displacement;
+      const auto [start, bytes] =
+          part_of({slot, std::min(pitch, left)}, call.rank < peer ? 0 : 1, 2);
+      if (bytes == 0) continue;
       schedule.steps.emplace_back(
-          SwapWindows{peer, start + peer * pitch, start + call.rank * pitch, own.count});
+          SwapWindows{peer, start + peer * pitch, start + call.rank * pitch, bytes});
     }
   };
   if (reduces(call.collective)) {
@@ -159,8 +154,7 @@ Schedule through_scratch(const Call& call, const Tally& tally) {
 
 Schedule segmented_allreduce(const Call& call, const Tally& /*tally*/) {
   Schedule schedule{.steps = {EndTurn{}}};
-  const std::int64_t slot =
-      parts(std::max(kSegmentBytes, call.send.layout->extent()), kLine) * kLine;
+  const std::int64_t slot = round_up(std::max(kPipelineBytes, call.send.layout->extent()), kLine);
   const Place start = reserve_staging(schedule, kSlots * slot);
   add_reduction(schedule, call, {start, slot}, false, [&](Place origin, std::int64_t count) {
     schedule.steps.emplace_back(MpiAllreduce{origin, count});

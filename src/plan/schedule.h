@@ -28,7 +28,6 @@ struct Place {
   std::int64_t offset;
 
   Place operator+(std::int64_t bytes) const { return {role, offset + bytes}; }
-  bool operator==(const Place&) const = default;
 };
 
 struct Region {
@@ -185,7 +184,7 @@ struct DeviceExchange {
   std::int64_t largest;  // between any two ranks
 };
 
-// The limit that NCCL's guide has given.
+// The most calls in one group, by NCCL's guide.
 constexpr int kNcclCallsInAGroup = 2048;
 
 // A reduction to each part's root, or a broadcast from it.

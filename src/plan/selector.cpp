@@ -7,9 +7,6 @@
 namespace pmpiaccel::plan {
 namespace {
 
-constexpr Reason kForced = "asked for by PMPIACCEL_ROUTE";
-constexpr Reason kNotPmpi = "pmpi can't take device memory";
-
 // The leader's kernel takes a part in pieces no longer than its displacement. Whether the call is
 // in place doesn't come into it, as ranks may differ in that.
 bool shifts_too_little(Block part) {
@@ -31,13 +28,12 @@ Reason objection(const Algorithm& algorithm, const Situation& call) {
   if (const Reason reason = refusal(algorithm, call)) return reason;
   constexpr Facilities kWaiting = set_of(Facility::ring, Facility::mesh, Facility::nccl);
   const bool slow = call.tally.gpu_shared && (algorithm.facilities & kWaiting) != 0;
-  return slow ? "some ranks share a GPU" : nullptr;
+  return slow ? kSomeShare : nullptr;
 }
 
 template <class Objection>
 Choice choose_route(const Situation& call, Route route, Reason why, Objection objects) {
-  Reason last =
-      route == Route::pmpi ? kNotPmpi : "the route in PMPIACCEL_ROUTE doesn't have this call";
+  Reason last = route == Route::pmpi ? kNotPmpi : kNotInRoute;
   for (const Algorithm& algorithm : algorithms()) {
     if (!algorithm.has(call.collective) || algorithm.route != route) continue;
     last = objects(algorithm, call);
@@ -60,11 +56,16 @@ Choice choose_freely(const Situation& call) {
 
 Choice choose_unforced(const Situation& call, std::optional<Route> tuned) {
   if (!tuned) return choose_freely(call);
-  const Choice choice = choose_route(call, *tuned, "named by PMPIACCEL_TUNING", objection);
+  const Choice choice = choose_route(call, *tuned, kTuned, objection);
   return choice.algorithm != nullptr ? choice : choose_freely(call);
 }
 
 }  // namespace
+
+void Situation::rule_out_failed() {
+  for (Facilities left = tally.tried & tally.unusable; left != 0; left &= left - 1)
+    unavailable[index_of(first_of(left))] = kFailedElsewhere;
+}
 
 Situation situation_of(const Call& call) {
   return {.collective = call.collective,

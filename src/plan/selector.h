@@ -7,23 +7,15 @@
 
 #include "plan/algorithms.h"
 #include "plan/fabric.h"
+#include "plan/reasons.h"
 
 namespace pmpiaccel::plan {
-
-// A static text for the report; null for "no objection".
-using Reason = const char*;
-
-constexpr Reason kSomeOnHost = "not every buffer of every rank is device memory";
-constexpr Reason kNoData = "no data";
-constexpr Reason kNoKernel = "no GPU kernel has this type and operation";
-constexpr Reason kNeedsRankOrder = "PMPIACCEL_REPRODUCIBLE needs a sum in rank order";
-constexpr Reason kSmallAcrossNodes = "small message across nodes";
 
 // The limits of the kernels.
 constexpr int kMaxMeshRanks = 16;
 constexpr int kMaxSharedRanks = 64;
 
-// The thresholds of `auto` on one node: the largest allreduce for each route.
+// The thresholds of `auto` on one node: the largest reduction for each route.
 struct Thresholds {
   std::int64_t oneshot_times_ranks;
   std::int64_t twoshot;
@@ -49,7 +41,7 @@ constexpr std::int64_t kNetringFromBytesPerRank = 4 << 20;
 struct Situation {
   Collective collective{};
   bool blocking = true;
-  bool shifts = false;  // a reduce-scatter in place
+  bool shifts = false;  // a reduce-scatter's part is much longer than all before it
   int ranks = 1;
   // Of those that vote.
   int nodes = 1;
@@ -67,6 +59,8 @@ struct Situation {
 
   // What thresholds and tuning tables go by.
   std::int64_t size() const { return reduces(collective) ? bytes : tally.largest; }
+  // Makes unavailable what the tally says has failed.
+  void rule_out_failed();
 };
 
 Situation situation_of(const Call& call);
@@ -77,7 +71,7 @@ constexpr Reason never_votes(const Situation& call) {
   if (call.nodes > 1 && call.ordered) return kNeedsRankOrder;
   if (!reduces(call.collective) || call.kernels_reduce) return nullptr;
   const bool in_segments = call.collective == Collective::allreduce && call.nodes == 1 &&
-                           call.blocking && call.bytes >= 2 * kSegmentBytes;
+                           call.blocking && call.bytes >= 2 * kPipelineBytes;
   return in_segments ? nullptr : kNoKernel;
 }
 

@@ -23,15 +23,16 @@ Layout first_bytes(const Layout& element, std::int64_t bytes) {
 
 }  // namespace
 
-ShortMessage::ShortMessage(const Layout& element, MpiCall::StandIn stand_in, std::int64_t bytes)
-    : last_element_(first_bytes(element, bytes % element.size())) {
+Schedule short_copy_back(const Layout& element, MpiCall::StandIn stand_in, std::int64_t bytes) {
+  Schedule schedule;
   const auto [origin, packed] = stand_in;
   const std::int64_t whole = bytes / element.size();
-  copy(schedule_, Queue::inbound, {element, whole, {Role::recv, 0}, origin, packed});
-  if (last_element_.size() == 0) return;
+  copy(schedule, Queue::inbound, {element, whole, {Role::recv, 0}, origin, packed});
+  const Layout last = first_bytes(element, bytes % element.size());
   const std::int64_t offset = whole * element.extent();
   const Place rest = origin + (packed ? whole * element.size() : offset);
-  copy(schedule_, Queue::inbound, {last_element_, 1, {Role::recv, offset}, rest, packed});
+  copy(schedule, Queue::inbound, {last, 1, {Role::recv, offset}, rest, packed});
+  return schedule;
 }
 
 }  // namespace pmpiaccel::plan

@@ -112,8 +112,7 @@ Schedule gathered_reduction(const Call& call, const Tally& /*tally*/) {
   const std::int64_t element = call.send.layout->size();
   // A nonblocking call can start only one of the MPI's.
   const std::int64_t segment =
-      call.blocking ? std::min(total, parts(kGatheredAtOnce / call.ranks, element) * element)
-                    : total;
+      call.blocking ? std::min(total, round_up(kGatheredAtOnce / call.ranks, element)) : total;
   Schedule schedule{.steps = {EndTurn{}}};
   const Place own = reserve_staging(schedule, segment);
   const Place all = reserve_staging(schedule, segment * call.ranks);

@@ -36,8 +36,8 @@ class Tuning {
   const std::map<Scope, Table>& tables() const { return tables_; }
   bool operator==(const Tuning&) const = default;
 
-  // `bytes` is the size of an Allreduce, or the largest block between any two ranks in an
-  // Alltoallv. Allocates nothing.
+  // `bytes` is the size of a reduction, or the largest block between any two ranks in an
+  // exchange. Allocates nothing.
   std::optional<Route> route_for(Collective collective, int ranks, int nodes,
                                  std::int64_t bytes) const;
 

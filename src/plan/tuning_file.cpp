@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/split.hpp>
-#include <boost/algorithm/string/trim.hpp>
 #include <climits>
 #include <cstring>
 #include <filesystem>
@@ -21,6 +20,7 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "plan/selector.h"
 
 namespace pmpiaccel::plan {
@@ -40,14 +40,6 @@ template <class... Arguments>
                          Arguments&&... arguments) {
   throw Mistake{where.source().begin.line,
                 fmt::format(cause, std::forward<Arguments>(arguments)...)};
-}
-
-std::string trimmed(std::string_view text) {
-  return boost::trim_copy(std::string(text), std::locale::classic());
-}
-
-std::string folded(std::string_view text) {
-  return boost::to_lower_copy(trimmed(text), std::locale::classic());
 }
 
 // Syntax
@@ -160,8 +152,7 @@ std::optional<Route> read_route(const toml::node& value, Collective collective) 
     choices += fmt::format(", {}", name_of(route));
   }
   if (!value.is_string()) refuse(value, "route must be a name in quotes: {}", choices);
-  refuse(value, "{} has no route {:?}; the choices are {}", kCollectiveNames[index_of(collective)],
-         given, choices);
+  refuse(value, "{} has no route {:?}; the choices are {}", name_of(collective), given, choices);
 }
 
 Tuning::Table read_ranges(const toml::node& value, Collective collective) {
@@ -242,9 +233,8 @@ TuningFile read_root(const toml::table& root) {
 std::optional<Collective> read_collective(std::string_view name) {
   std::string bare = folded(name);
   if (bare.starts_with("mpi_")) bare.erase(0, 4);
-  const auto* found = std::ranges::find(kCollectiveNames, bare);
-  if (found == kCollectiveNames.end()) return std::nullopt;
-  return static_cast<Collective>(found - kCollectiveNames.begin());
+  const auto index = find_name(kCollectiveNames, bare);
+  return index ? std::optional(static_cast<Collective>(*index)) : std::nullopt;
 }
 
 std::string read_tuning_text(const std::string& path) {

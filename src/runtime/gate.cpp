@@ -15,7 +15,7 @@ Gate::Gate(Collective collective, const plan::Spread& spread, const Settings& se
            const plan::Tuning& tuning) {
   const std::optional<Route> forced = settings.forced_routes[index_of(collective)];
   if (forced == Route::staged) {
-    below_ = "asked for by PMPIACCEL_ROUTE";
+    below_ = plan::kForced;
   } else if (forced && plan::crosses_nodes(*forced, collective)) {
     votes_from_ = 0;
     may_skip_ = false;
@@ -30,12 +30,11 @@ plan::Reason Gate::no_vote(std::int64_t bytes, bool blocking, bool on_device,
                            bool threads_may_call_mpi) {
   if (is_below(bytes)) return below_;
   if (!blocking) {
-    return threads_may_call_mpi ? nullptr
-                                : "a nonblocking call across nodes needs MPI_THREAD_MULTIPLE";
+    return threads_may_call_mpi ? nullptr : plan::kNeedsThreads;
   }
   if (!lets_pass(bytes)) return nullptr;
   used_device_ |= on_device;
-  return "the communicator's last calls were on host memory";
+  return plan::kLatelyOnHost;
 }
 
 void Gate::learn(const plan::Tally& tally) {

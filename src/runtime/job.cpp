@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/launcher.h"
 #include "base/output_file.h"
 #include "exec/mpi_error.h"
 #include "exec/portable_mpi.h"
@@ -64,8 +65,29 @@ std::string job_wide_names() {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
+// Writes each line that is held back on the lowest rank that has it.
+void release_log_with_world() {
+  constexpr int kRankBits = 24;
+  const int rank = rank_in(MPI_COMM_WORLD);
+  const auto key_of = [rank](const LogLine& line) {
+    const std::size_t hash = std::hash<std::string>{}(line.text) >> (kRankBits + 1);
+    return static_cast<std::int64_t>(hash << kRankBits | rank);
+  };
+  std::vector<LogLine> lines = release_log();
+  std::ranges::sort(lines, {}, key_of);
+  while (true) {
+    std::int64_t least = lines.empty() ? INT64_MAX : key_of(lines[0]);
+    reduce_in_place(least, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
+    if (least == INT64_MAX) return;
+    if (!lines.empty() && least == key_of(lines[0])) log(lines[0].level, "{}", lines[0].text);
+    std::erase_if(lines,
+                  [&](const LogLine& line) { return (key_of(line) ^ least) >> kRankBits == 0; });
+  }
+}
+
 // Unlike an abort, this lets a message out and adds none from the launcher.
 [[noreturn]] void stop_at_start() {
+  release_log_with_world();
   passing_through = true;  // our own MPI_Finalize would wait for the lock that this thread holds
   PMPI_Finalize();
   std::exit(EXIT_FAILURE);
@@ -83,16 +105,12 @@ void check_report_path(SettingsReading& reading) try {
 // CUDA driver.
 bool compare_with_world(const SettingsReading& reading, int rank) {
   const auto fingerprint = static_cast<std::int64_t>(job_wide_fingerprint(reading.settings) >> 1);
-  const auto lowest_if = [rank](bool condition) { return condition ? -rank : INT64_MIN; };
   struct {
-    std::int64_t driver, fingerprint, negated_fingerprint, erring_rank, warning_rank;
-  } greatest{gpu::driver.loaded, fingerprint, -fingerprint, lowest_if(!reading.error.empty()),
-             lowest_if(!reading.warnings.empty())};
-  reduce_in_place(greatest, 5, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
+    std::int64_t driver, fingerprint, negated_fingerprint, erring_rank;
+  } greatest{gpu::driver.loaded, fingerprint, -fingerprint,
+             reading.error.empty() ? INT64_MIN : -rank};
+  reduce_in_place(greatest, 4, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
 
-  if (greatest.warning_rank == -rank) {
-    for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
-  }
   if (greatest.erring_rank != INT64_MIN) {
     if (greatest.erring_rank == -rank) log(LogLevel::error, "{}", reading.error);
   } else if (greatest.fingerprint != -greatest.negated_fingerprint) {
@@ -163,7 +181,8 @@ void join_job(Job& job) {
   job.progress->set_cores_scarce(cores_are_scarce(job.node_comm, ranks));
   const bool has_node = share_memory(job, ranks);
   if (ranks < size_of(MPI_COMM_WORLD)) join_network(job);
-  if (!has_node) return job.teams.do_without_node("the node has no shared memory");
+  if (!has_node) return job.teams.do_without_node(plan::kNoSharedMemory);
+  share_log(&job.resources->node->said_lines());
   job.teams.start_voting(job);
   job.teams.adopt(MPI_COMM_WORLD);
   job.teams.adopt(MPI_COMM_SELF);
@@ -210,11 +229,14 @@ void start_with_world() {
   const Settings& settings = reading.settings;
   const int rank = rank_in(MPI_COMM_WORLD);
   configure_log(settings.log, rank);
+  for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
   if (settings.enable) gpu::load_driver();
   if (settings.enable && rank == 0) check_report_path(reading);
   const bool any_driver = compare_with_world(reading, rank);
   auto tuning = settings.enable ? load_tuning(settings.tuning, MPI_COMM_WORLD) : plan::Tuning();
   if (!tuning) stop_at_start();
+  log(LogLevel::info, "version " PACKAGE_VERSION " is {}",
+      settings.enable ? "on" : "switched off by PMPIACCEL_ENABLE");
   if (!settings.enable || (!any_driver && settings.report.empty() && !settings.verify)) {
     passing_through = true;
     return;
@@ -255,9 +277,13 @@ std::unique_ptr<Job> end_without_world() {
 }
 
 int after_init(int code) {
-  if (code != MPI_SUCCESS) return code;
+  if (code != MPI_SUCCESS) {
+    release_log();
+    return code;
+  }
   return guarded("MPI_Init", MPI_COMM_WORLD, [] {
     start_with_world();
+    release_log_with_world();
     return MPI_SUCCESS;
   });
 }
@@ -266,6 +292,7 @@ int after_init(int code) {
 
 int init(decltype(&PMPI_Init) next, int* argc, char*** argv) {
   insist_on_one_mpi();
+  hold_log();
   int provided = 0;
   // That name is wrapped too.
   if (wants_thread_multiple()) return PMPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, &provided);
@@ -275,6 +302,7 @@ int init(decltype(&PMPI_Init) next, int* argc, char*** argv) {
 int init_thread(decltype(&PMPI_Init_thread) next, int* argc, char*** argv, int required,
                 int* provided) {
   insist_on_one_mpi();
+  hold_log();
   return after_init(
       next(argc, argv, wants_thread_multiple() ? MPI_THREAD_MULTIPLE : required, provided));
 }
@@ -332,18 +360,18 @@ Job* start_without_init() {
   if (started_job != nullptr || passing_through) return started_job;
   const SettingsReading reading = read_settings(environ);
   configure_log(reading.settings.log, -1);
-  for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
-  if (!reading.error.empty()) {
-    log(LogLevel::error, "{}", reading.error);
-    std::exit(EXIT_FAILURE);
-  }
+  // The ranks can't compare notes, and most likely have the same.
+  const auto warn = [](std::string_view text) {
+    if (launcher::is_first_rank()) log(LogLevel::warn, "{}", text);
+  };
+  std::ranges::for_each(reading.warnings, warn);
+  if (!reading.error.empty()) stop_before_mpi(reading.error);
   passing_through = !reading.settings.enable;
   if (passing_through) return nullptr;
 
   gpu::load_driver();
-  if (gpu::driver.loaded) {
-    log(LogLevel::warn, "MPI_Init wasn't seen, so GPU buffers are staged and no report is written");
-  }
+  if (gpu::driver.loaded)
+    warn("MPI_Init wasn't seen, so GPU buffers are staged and no report is written");
   // With or without a driver, since no rank can tell what the others have.
   Job* job = new_job(reading.settings);
   job->datatypes.predefined().correct_mistakes();

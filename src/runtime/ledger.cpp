@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+#include <cerrno>
 #include <filesystem>
-#include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -17,23 +17,26 @@ namespace {
 
 using exec::check_mpi;
 
-constexpr int kReportFormat = 1;
+double seconds(Stages::Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
-// Everyone's text on rank 0, and nothing elsewhere.
-std::vector<std::string> gather(const std::string& own, MPI_Comm comm, int rank, int ranks) {
-  const int length = static_cast<int>(own.size());
-  std::vector<int> lengths(rank == 0 ? ranks : 0);
-  check_mpi(PMPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, comm));
-  std::vector<int> starts(lengths.size());
-  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
-  std::string joined(std::reduce(lengths.begin(), lengths.end()), '\0');
-  check_mpi(PMPI_Gatherv(own.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(),
-                         MPI_CHAR, 0, comm));
-  std::vector<std::string> texts;
-  texts.reserve(lengths.size());
-  for (std::size_t i = 0; i < lengths.size(); ++i)
-    texts.push_back(joined.substr(starts[i], lengths[i]));
-  return texts;
+// Along a binomial tree to rank 0, so that no rank holds more than two reports.
+void add_up(Report& report, MPI_Comm comm, int rank, int ranks) {
+  for (std::int64_t step = 1; step < ranks; step *= 2) {
+    const auto peer = static_cast<int>(rank ^ step);
+    if (peer < rank) {
+      const std::string text = report.as_json();
+      return check_mpi(
+          PMPI_Send(text.data(), static_cast<int>(text.size()), MPI_CHAR, peer, 0, comm));
+    }
+    if (peer >= ranks) continue;
+    MPI_Status status;
+    int length = 0;
+    check_mpi(PMPI_Probe(peer, 0, comm, &status));
+    check_mpi(PMPI_Get_count(&status, MPI_CHAR, &length));
+    std::string text(length, '\0');
+    check_mpi(PMPI_Recv(text.data(), length, MPI_CHAR, peer, 0, comm, MPI_STATUS_IGNORE));
+    report.add(Report::parse(text));
+  }
 }
 
 }  // namespace
@@ -42,17 +45,69 @@ Ledger::Ledger(const std::string& destination)
     : destination_(destination.empty() || destination == kReportToStderr
                        ? destination
                        : std::filesystem::absolute(destination).string()),
-      enabled_(!destination.empty() || logs(LogLevel::info)) {}
+      enabled_(!destination.empty() || logs(LogLevel::info) || profiled_) {}
 
-void Ledger::record(const char* call, Route route, plan::Reason reason, std::uint64_t bytes,
-                    Clock::time_point started) {
-  if (!enabled_) return;
-  const std::chrono::duration<double> elapsed = Clock::now() - started;
+void Ledger::Entry::open(MPI_Comm comm, const std::optional<Stages>& earlier) {
+  stages_ = earlier.value_or(Stages{.begun = Stages::Clock::now()});
+  if (comm == MPI_COMM_NULL) return;
+  char name[MPI_MAX_OBJECT_NAME] = {};
+  int length = 0;
+  int rank = 0;
+  PMPI_Comm_get_name(comm, name, &length);
+  PMPI_Comm_rank(comm, &rank);
+  communicator_ = ledger_.keep_name(name);
+  speaks_ = rank == 0;
+}
+
+void Ledger::Entry::open_range(std::string_view activity) {
+  range_.emplace(fmt::format("{}: {}", activity, call_));
+}
+
+void Ledger::Entry::record(Route route, plan::Reason reason, std::uint64_t bytes) const {
+  if (!ledger_.enabled_) return;
+  const auto now = Stages::Clock::now();
+  const auto ready = stages_.ready.value_or(stages_.begun);
+  const auto voted = stages_.voted.value_or(ready);
+  const Totals totals{.calls = 1,
+                      .bytes = bytes,
+                      .seconds = seconds(now - stages_.begun),
+                      .stream_seconds = seconds(ready - stages_.begun),
+                      .waiting_seconds = seconds(voted - ready),
+                      .transfer_seconds = stages_.all_arrived ? seconds(now - voted) : 0};
+  const Path path{call_, route, reason};
+  std::unique_lock lock(ledger_.mutex_);
+  ledger_.totals_[{path, communicator_, bytes == 0 ? 0 : std::bit_ceil(bytes)}] += totals;
+  const bool is_news = speaks_ && ledger_.logged_.insert(path).second;
+  lock.unlock();
+  if (logs(LogLevel::debug)) {
+    log(LogLevel::debug, "{} of {} bytes took {}: {}", call_, bytes, name_of(route), reason->text);
+  } else if (is_news) {
+    log(LogLevel::info, "{} took {}: {}", call_, name_of(route), reason->text);
+  }
+}
+
+std::string_view Ledger::keep_name(const char* communicator) {
+  if (*communicator == '\0') return {};
   const std::scoped_lock lock(mutex_);
-  Totals& totals = rows_[{call, name_of(route), reason}];
-  totals = {totals.calls + 1, totals.bytes + bytes, totals.seconds + elapsed.count()};
-  log(totals.calls == 1 ? LogLevel::info : LogLevel::debug, "{} of {} bytes took {}: {}", call,
-      bytes, name_of(route), reason);
+  if (const auto known = communicators_.find(communicator); known != communicators_.end())
+    return *known;
+  if (communicators_.size() == kMostCommunicatorNames) return kOtherCommunicators;
+  return *communicators_.emplace(communicator).first;
+}
+
+Report Ledger::own_report() {
+  Report report;
+  report.version = PACKAGE_VERSION;
+  report.program = program_invocation_short_name;
+  report.job_seconds = seconds(Stages::Clock::now() - opened_);
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, totals] : totals_) {
+    const auto& [path, communicator, up_to_bytes] = key;
+    const auto& [call, route, reason] = path;
+    report.add({std::string(call), std::string(name_of(route)), reason->text},
+               {std::string(communicator), up_to_bytes}, totals);
+  }
+  return report;
 }
 
 void Ledger::write_report(MPI_Comm world) {
@@ -61,57 +116,24 @@ void Ledger::write_report(MPI_Comm world) {
   int ranks = 0;
   check_mpi(PMPI_Comm_rank(world, &rank));
   check_mpi(PMPI_Comm_size(world, &ranks));
-
-  Rows<std::string> sum;
-  for (const std::string& text :
-       gather(as_json({rows_.begin(), rows_.end()}, 1), world, rank, ranks)) {
-    const auto report = nlohmann::json::parse(text);
-    for (const auto& row : report["routes"]) {
-      Totals& totals = sum[{row["call"], row["route"], row["reason"]}];
-      totals.calls += row["calls"].get<std::uint64_t>();
-      totals.bytes += row["bytes"].get<std::uint64_t>();
-      totals.seconds += row["seconds"].get<double>();
-    }
+  Report report = own_report();
+  if (ranks > 1) {
+    // The application may have left messages behind. A duplicate would run its callbacks.
+    MPI_Comm apart = MPI_COMM_NULL;
+    check_mpi(PMPI_Comm_split(world, 0, rank, &apart));
+    add_up(report, apart, rank, ranks);
+    check_mpi(PMPI_Comm_free(&apart));
   }
   if (rank != 0) return;
   if (destination_ == kReportToStderr) {
-    std::fputs(as_table(sum, ranks).c_str(), stderr);
+    std::fputs(report.as_table().c_str(), stderr);
     return;
   }
   try {
-    replace_file(destination_, as_json(sum, ranks) + '\n');
+    replace_file(destination_, report.as_json());
   } catch (const Error& error) {
     log(LogLevel::error, "PMPIACCEL_REPORT: {}", error.what());
   }
-}
-
-std::string Ledger::as_json(const Rows<std::string>& rows, int ranks) {
-  auto routes = nlohmann::ordered_json::array();
-  for (const auto& [key, totals] : rows) {
-    const auto& [call, route, reason] = key;
-    routes.push_back({{"call", call},
-                      {"route", route},
-                      {"reason", reason},
-                      {"calls", totals.calls},
-                      {"bytes", totals.bytes},
-                      {"seconds", totals.seconds}});
-  }
-  return nlohmann::ordered_json{{"format", kReportFormat}, {"ranks", ranks}, {"routes", routes}}
-      .dump(2);
-}
-
-std::string Ledger::as_table(const Rows<std::string>& rows, int ranks) {
-  std::string table =
-      fmt::format("pmpiaccel: routes taken, summed over {} rank{}\n", ranks, ranks == 1 ? "" : "s");
-  const auto add = [&](const auto&... cells) {
-    table += fmt::format("{:<30} {:<12} {:>10} {:>15} {:>11}  {}\n", cells...);
-  };
-  add("call", "route", "calls", "bytes", "seconds", "reason");
-  for (const auto& [key, totals] : rows) {
-    const auto& [call, route, reason] = key;
-    add(call, route, totals.calls, totals.bytes, fmt::format("{:.6f}", totals.seconds), reason);
-  }
-  return table;
 }
 
 }  // namespace pmpiaccel::runtime

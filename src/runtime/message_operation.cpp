@@ -64,9 +64,11 @@ exec::Task MessageOperation::copy_back(const plan::MpiCall::StandIn& stand_in,
   if (bytes <= 0) co_return;
   co_await exec::until([this] { return application_work_is_done(); });
   if (error_) co_return;
-  std::optional<plan::ShortMessage> start;
-  if (bytes < call_.recv.total_bytes())
-    whole = start.emplace(*call_.recv.layout, stand_in, bytes).steps();
+  plan::Schedule start;
+  if (bytes < call_.recv.total_bytes()) {
+    start = plan::short_copy_back(*call_.recv.layout, stand_in, bytes);
+    whole = start.steps;
+  }
   co_await executor_->run(nullptr, whole);
 }
 

@@ -5,7 +5,6 @@
 #include <link.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -63,12 +62,10 @@ void insist_on_one_mpi() {
   for (const std::string& path : loaded_objects()) {
     const GetVersion other = mpi_of(path.c_str());
     if (other == nullptr || other == own) continue;
-    log(LogLevel::error,
+    stop_before_mpi(fmt::format(
         "this library was built for {}, but the program uses {}. Build it for that one, with "
         "./configure --with-mpi",
-        describe(own), describe(other));
-    // The program's exit handlers might call the MPI.
-    std::_Exit(EXIT_FAILURE);
+        describe(own), describe(other)));
   }
 }
 

@@ -50,9 +50,11 @@ Operation::Operation(Job& job, Team* team, CallArguments& arguments)
       operands_{.comm = arguments.invocation.comm,
                 .info = arguments.invocation.info,
                 .mode = arguments.invocation.mode},
+      entry_(job.ledger, arguments.invocation.name),
       name_(arguments.invocation.name),
       is_collective_(arguments.is_collective),
-      reported_bytes_(arguments.reported_bytes) {}
+      reported_bytes_(arguments.reported_bytes),
+      earlier_(arguments.earlier) {}
 
 void Operation::describe(CallArguments& arguments, bool moves_host_bytes) {
   call_.recv = buffer_of(arguments.recv, moves_host_bytes);
@@ -126,7 +128,7 @@ void Operation::order_after(const std::shared_ptr<gpu::Context>& context) {
 }
 
 void Operation::begin(std::exception_ptr error) {
-  started_ = job_.ledger.start();
+  entry_.begin(is_collective_ && !team_->freed ? operands_.comm : MPI_COMM_NULL, earlier_);
   error_ = std::move(error);
   try {
     if (is_collective_ && uses_device()) begin_watch();
@@ -177,6 +179,7 @@ bool Operation::poll() noexcept {
   if (operands_.mode != Mode::persistent && executor_ && !executor_->is_small()) executor_.reset();
   release();
   watch_.reset();
+  entry_.end();
   finished_.store(true, std::memory_order_release);
   return true;
 }
@@ -193,7 +196,10 @@ void Operation::end_job_if_peers_wait(const std::exception_ptr& error) const noe
 
 bool Operation::application_work_is_done() {
   try {
-    return std::ranges::all_of(application_work_, [](auto& work) { return work.marker.passed(); });
+    const bool done =
+        std::ranges::all_of(application_work_, [](auto& work) { return work.marker.passed(); });
+    if (done) entry_.note_ready();
+    return done;
   } catch (const Error&) {
     error_ = std::current_exception();
     return true;
@@ -212,10 +218,10 @@ bool Operation::is_refused(const plan::Choice& choice) const {
 void Operation::conclude(const plan::Choice& choice) const {
   if (is_refused(choice)) {
     throw Error(fmt::format("PMPIACCEL_STRICT is set and {} can't serve the call: {}",
-                            name_of(*wishes(0).forced), choice.reason));
+                            name_of(*wishes(0).forced), choice.reason->text));
   }
-  if (choice.algorithm == nullptr) throw Error(choice.reason);
-  job_.ledger.record(name_, choice.algorithm->route, choice.reason, reported_bytes_, started_);
+  if (choice.algorithm == nullptr) throw Error(choice.reason->text);
+  entry_.record(choice.algorithm->route, choice.reason, reported_bytes_);
 }
 
 }  // namespace pmpiaccel::runtime

@@ -26,6 +26,7 @@ struct CallArguments {
   int root = 0;
   std::vector<plan::Block> parts;
   std::int64_t reported_bytes = 0;
+  std::optional<Stages> earlier;  // of a call that has voted already
 };
 
 class Operation : public exec::Work {
@@ -42,6 +43,7 @@ class Operation : public exec::Work {
   // For an application thread that waits: returns whether it has finished.
   bool check() { return runs_by_itself() ? finished_.load(std::memory_order_acquire) : poll(); }
 
+  const Stages& stages() const { return entry_.stages(); }
   bool failed() const { return error_ != nullptr; }
   // Passes its error, if it has one, to the communicator's handler. Returns the MPI error code.
   int report() const { return error_ ? raise(name_, error_comm(), error_) : MPI_SUCCESS; }
@@ -84,6 +86,7 @@ class Operation : public exec::Work {
   exec::Operands operands_;
   std::optional<exec::Executor> executor_;
   std::exception_ptr error_;
+  Ledger::Entry entry_;
   // Of one start: peers make the MPI's call, and the executor, which would join them, hasn't run.
   bool owes_mpi_call_ = false;
   std::optional<exec::Watchdog::Watch> watch_;
@@ -104,10 +107,10 @@ class Operation : public exec::Work {
   const char* name_;
   bool is_collective_;
   std::int64_t reported_bytes_;
+  std::optional<Stages> earlier_;
   std::vector<ApplicationWork> application_work_;  // one for each context of the buffers
 
   // Of one start.
-  Ledger::Clock::time_point started_;
   std::atomic<bool> finished_ = true;
   exec::Task task_;
 };

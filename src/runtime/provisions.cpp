@@ -6,8 +6,6 @@ namespace {
 using plan::Facility;
 using plan::set_of;
 
-constexpr plan::Facilities kLinks = (1U << plan::kLinkKinds) - 1;
-
 }  // namespace
 
 exec::Lane* Provisions::lane_of(Facility facility) const {
@@ -38,19 +36,19 @@ void Provisions::declare(plan::Ballot& ballot) const {
 
 void Provisions::note_tally() const {
   const plan::Tally& tally = situation.tally;
-  for (plan::Facilities left = tally.tried & tally.unusable & kLinks; left != 0; left &= left - 1) {
-    const Facility facility = plan::first_of(left);
-    const plan::Reason own = link_of(facility)->failure;
-    situation.unavailable[index_of(facility)] =
-        own != nullptr ? own : "a set-up failed on another node";
+  situation.rule_out_failed();
+  for (std::size_t kind = 0; kind < plan::kLinkKinds; ++kind) {
+    plan::Reason& reason = situation.unavailable[kind];
+    if (reason == nullptr) continue;
+    if (const plan::Reason own = link_of(static_cast<Facility>(kind))->failure) reason = own;
   }
   if ((tally.tried & ~tally.unusable & set_of(Facility::survey)) != 0 && call.spread == nullptr) {
-    situation.fabric = static_cast<const exec::SurveyLink*>(link_of(Facility::survey))->fabric;
+    situation.fabric = exec::SurveyLink::of(*lanes.node).fabric;
   }
 }
 
 std::uint64_t Provisions::find_leaders() const {
-  const auto& survey = *static_cast<const exec::SurveyLink*>(link_of(Facility::survey));
+  const auto& survey = exec::SurveyLink::of(*lanes.node);
   call.gpu_leaders = survey.gpu_leaders(*lanes.node);
   return survey.id;
 }
@@ -83,7 +81,7 @@ exec::Task Provisions::set_up(Facility facility, const exec::Turn& turn) const {
   bool ok = true;
   co_await exec::load_kernels(*operands.context, ok);
   co_await lanes.everyone().agree(ok);
-  if (!ok) failure = "a rank couldn't prepare its GPU for our kernels";
+  if (!ok) failure = plan::kGpuUnprepared;
 }
 
 exec::Task Provisions::connect(Facility facility, const exec::Turn& turn) const {

@@ -52,7 +52,7 @@ RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments
     // The MPI's persistent request must be made now, in order with the other ranks'.
     situation_ = before_vote_;
     const plan::Choice choice = choose(situation_);
-    if (choice.algorithm == nullptr) throw Error(choice.reason);
+    if (choice.algorithm == nullptr) throw Error(choice.reason->text);
     try {
       plan_with(choice);
     } catch (...) {
@@ -73,6 +73,7 @@ void RoutedOperation::repeat_on(const Buffers& buffers) {
 
 void RoutedOperation::start(const std::shared_ptr<Operation>& self) {
   begin(description_error_);
+  entry_.show("waiting");
   situation_ = before_vote_;
   voted_ = owes_mpi_call_ = false;
   awaited_turn_.reset();
@@ -145,6 +146,7 @@ exec::Task RoutedOperation::run() {
     }
     const plan::Facilities lacking = choice.algorithm->facilities & ~situation_.tally.tried;
     if (lacking == 0) {
+      entry_.show(name_of(choice.algorithm->route));
       plan_with(choice);
       owes_mpi_call_ = false;
       co_await executor_->run(turn_ ? &*turn_ : nullptr);
@@ -152,6 +154,7 @@ exec::Task RoutedOperation::run() {
     }
     const Provisions needs = provisions();
     if (needs.set_up_at_once(plan::first_of(lacking))) continue;
+    entry_.show("set-up");
     co_await needs.set_up(plan::first_of(lacking), *turn_);
     choice = choose(situation_);
   }
@@ -200,8 +203,8 @@ bool RoutedOperation::is_misaligned() const {
 
 plan::Ballot RoutedOperation::ballot() {
   if (error_) return {.failed = true};
-  call_.misaligned = is_misaligned();
   plan::Ballot ballot = ballot_for(call_);
+  ballot.misaligned = is_misaligned();
   ballot.gpu = operands_.context ? operands_.context->name().uuid_hash : 0;
   ballot.finished_calls = resources_.node->finished_calls();
   if (const Gate* gate = blocking_gate()) ballot.used_device = gate->used_device();
@@ -219,15 +222,14 @@ bool RoutedOperation::needs_turn(const plan::Tally& tally) const {
   if (tally.failed) return false;
   plan::Situation situation = before_vote_;
   situation.tally = tally;
-  for (plan::Facilities left = tally.tried & tally.unusable; left != 0; left &= left - 1) {
-    situation.unavailable[index_of(plan::first_of(left))] = "its set-up has failed";
-  }
+  situation.rule_out_failed();
   const plan::Algorithm* algorithm = choose(situation).algorithm;
   return algorithm == nullptr || !algorithm->is_the_mpis();
 }
 
 void RoutedOperation::note(const std::optional<Verdict>& verdict) {
   voted_ = true;
+  entry_.note_vote(verdict.has_value());
   if (!verdict) {
     situation_.no_vote = plan::kSomeOnHost;
     return;

@@ -11,9 +11,6 @@
 namespace pmpiaccel::runtime {
 namespace {
 
-constexpr plan::Reason kHostMemory = "host memory";
-constexpr plan::Reason kInvalid = "invalid arguments";
-
 // Of the calls that have no GPU route, those that every GPU-aware MPI is known to take: messages,
 // Alltoallw unless it is persistent, and the blocking scans.
 bool suits_aware_mpi(const Description& call) {
@@ -57,17 +54,17 @@ class Service {
         call_.recv.count < 0) {
       return raise(how_.comm, MPI_ERR_COUNT);
     }
-    if (!buffers_.valid()) return pass(kInvalid);
+    if (!buffers_.valid()) return pass(plan::kInvalid);
     if (is_aliased()) {
       if (buffers_.on_device()) return raise(how_.comm, MPI_ERR_BUFFER);
-      if (buffers_.has_bytes()) return pass(kInvalid);
+      if (buffers_.has_bytes()) return pass(plan::kInvalid);
       // This is legal, but MPICH refuses it.
       handed_.send = &handed_;
     }
     const std::optional<MPI_Count> size = common_size(call_, buffers_);
     if (size == 0) return pass(plan::kNoData);
     if (call_.op) find_reducer();
-    Admission admission{nullptr, "the call has no GPU route"};
+    Admission admission{nullptr, plan::kOnlyStaged};
     if (call_.collective != Collective::other) admission = admit(size);
     if (team_ != nullptr) team_->last_call_on_host = !buffers_.on_device();
     if (!admission.track && !ordered_) return make_own_call(admission.no_vote);
@@ -97,9 +94,10 @@ class Service {
   int make_own_call(plan::Reason reason) {
     const bool is_message = call_.flow == Flow::message;
     if (team_ == nullptr && buffers_.has_bytes()) last_message_on_host = !buffers_.on_device();
-    if (!buffers_.on_device()) return pass(buffers_.has_bytes() ? kHostMemory : plan::kNoData);
+    if (!buffers_.on_device())
+      return pass(buffers_.has_bytes() ? plan::kHostMemory : plan::kNoData);
     const Staging staging{reason, job_.mpi_is_gpu_aware && suits_aware_mpi(call_), handed_, *this};
-    if (staging.mpi_takes_it && job_.settings.order == Order::none) return pass(kMpiTakesIt);
+    if (staging.mpi_takes_it && job_.settings.order == Order::none) return pass(plan::kMpiTakesIt);
     CallArguments arguments = natural_arguments(job_.datatypes, call_, buffers_);
     if (!is_message) return perform<StagedOperation>(std::move(arguments), staging);
     // Only to tell whether the communicator has been freed when an error is reported.
@@ -109,12 +107,12 @@ class Service {
   }
 
   int pass(plan::Reason reason) {
-    const auto started = job_.ledger.start();
+    if (!job_.ledger.enabled()) return (*this)(handed_);
+    Ledger::Entry entry(job_.ledger, how_.name);
+    entry.begin(team_ != nullptr ? how_.comm : MPI_COMM_NULL, earlier_);
+    entry.show(name_of(Route::pmpi));
     const int code = (*this)(handed_);
-    if (job_.ledger.enabled()) {
-      job_.ledger.record(how_.name, Route::pmpi, reason, buffers_.valid() ? bytes_sent() : 0,
-                         started);
-    }
+    entry.record(Route::pmpi, reason, buffers_.valid() ? bytes_sent() : 0);
     return code;
   }
 
@@ -181,11 +179,13 @@ class Service {
     if (is_new && code == MPI_SUCCESS) team_->repeats.keep(signature, operation);
     if (how_.mode != Mode::blocking || operation->passed_on() == nullptr) return code;
     sizes_differ_ = operation->sizes_differ();
+    earlier_ = operation->stages();
     return make_own_call(operation->passed_on());
   }
 
   CallArguments&& with_size(CallArguments&& arguments) const {
     if (job_.ledger.enabled()) arguments.reported_bytes = bytes_sent();
+    arguments.earlier = earlier_;
     // The MPI may fill only the start of a block, and the rest must come back as it was.
     arguments.result_is_read |= sizes_differ_;
     return std::move(arguments);
@@ -234,6 +234,7 @@ class Service {
   Reducer reducer_{MPI_OP_NULL};
   bool ordered_ = false;
   bool sizes_differ_ = false;
+  std::optional<Stages> earlier_;
 };
 
 }  // namespace

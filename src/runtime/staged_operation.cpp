@@ -30,7 +30,7 @@ void StagedOperation::prepare(CallArguments& arguments, const Staging& staging) 
   const bool has_routes = call_.collective != Collective::other;
   choice_ =
       staging.mpi_takes_it
-          ? plan::Choice{&kOwnCall, kMpiTakesIt, false}
+          ? plan::Choice{&kOwnCall, plan::kMpiTakesIt, false}
           : plan::choose_without_vote(staging.reason, has_routes ? wishes(0).forced : std::nullopt);
   plan::Schedule schedule =
       staging.mpi_takes_it ? plan::Schedule{.steps = {plan::MpiCall{}}} : plan::whole_call(call_);
@@ -42,6 +42,7 @@ void StagedOperation::prepare(CallArguments& arguments, const Staging& staging) 
 
 void StagedOperation::start(const std::shared_ptr<Operation>& /*self*/) {
   begin();
+  entry_.show(name_of(choice_.algorithm->route));
   set_task(run());
   if (!call_.blocking) wait_until_mpi_has_started();
 }

@@ -6,8 +6,6 @@
 
 namespace pmpiaccel::runtime {
 
-constexpr plan::Reason kMpiTakesIt = "the MPI takes device memory in this call";
-
 struct Staging {
   plan::Reason reason;
   bool mpi_takes_it;

@@ -12,8 +12,6 @@ namespace {
 using exec::check_mpi;
 using Holder = std::shared_ptr<Team>;
 
-constexpr plan::Reason kNoRoom = "the node has too many communicators";
-
 // The rank in `whole` of each rank of `comm`; empty unless all have one.
 std::optional<std::vector<int>> ranks_within(MPI_Comm whole, MPI_Comm comm) {
   int size = 0;
@@ -60,14 +58,14 @@ Admission Team::admit(Mode mode, Collective collective, std::int64_t bytes, bool
   Job& job = *owner.job_;
   const bool blocking = mode == Mode::blocking;
   const auto track_of = [&](auto place) -> Admission {
-    if (!place) return {nullptr, kNoRoom};
+    if (!place) return {nullptr, plan::kNoRoom};
     Track* track = &place->track(blocking);
     return {{std::move(place), track}};
   };
   const auto own_id = [this] { return hash_of(id, ++persistent_calls, 1); };
   if (board) {
     if (!board->admits(blocking, wants_vote)) {
-      return {nullptr, board->broken() ? "an earlier call failed on this node" : plan::kSomeOnHost};
+      return {nullptr, board->broken() ? plan::kNodeBroken : plan::kSomeOnHost};
     }
     return track_of(mode == Mode::persistent ? Board::open(*job.resources, own_id(), members, rank)
                                              : board);
@@ -176,19 +174,18 @@ void Teams::open(Team& team, MPI_Comm comm) {
   if (!team.inter) team.topology = find_neighbours(comm, team.rank);
   if (team.members) {
     team.board = Board::open(*job_->resources, team.id, team.members, team.rank);
-    if (!team.board) team.never_votes = kNoRoom;
+    if (!team.board) team.never_votes = plan::kNoRoom;
   } else if (team.roster) {
     for (std::size_t i = 0; i < team.gates.size(); ++i) {
       team.gates[i] =
           Gate(static_cast<Collective>(i), team.roster->spread, job_->settings, job_->tuning);
     }
   } else if (team.inter) {
-    team.never_votes = "intercommunicator";
+    team.never_votes = plan::kInter;
   } else if (no_node_ != nullptr) {
     team.never_votes = no_node_;
   } else {
-    team.never_votes =
-        "the library didn't see the communicator being made, or can't reach all its ranks";
+    team.never_votes = plan::kUnseenCommunicator;
   }
   team.opened = true;
 }

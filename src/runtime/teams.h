@@ -125,7 +125,7 @@ class Teams {
 
   int keyval_ = MPI_KEYVAL_INVALID;
   Job* job_ = nullptr;
-  plan::Reason no_node_ = "the library didn't see MPI_Init";
+  plan::Reason no_node_ = plan::kNoInit;
   std::atomic<std::uint64_t> ids_made_ = 0;
   std::mutex adding_mutex_;
   std::mutex mutex_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/hash.h"
 #include "exec/mpi_error.h"
 #include "exec/own_requests.h"
 #include "runtime/job.h"
@@ -201,9 +202,7 @@ std::uint64_t VerifiedOperation::hash_of_block(const plan::PlainBlocks::Side& si
                                                int peer) const {
   const auto [start, bytes] = side.blocks[peer];
   if (bytes == 0) return 0;
-  return std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(executor_->pointer(side.place + start)),
-       static_cast<std::size_t>(bytes)});
+  return hash_bytes(executor_->pointer(side.place + start), bytes);
 }
 
 }  // namespace pmpiaccel::runtime

@@ -33,10 +33,7 @@ std::vector<hwloc_obj_t> all_of_type(hwloc_topology_t topology, hwloc_obj_type_t
 }
 
 hwloc_obj_t find_device(hwloc_topology_t topology, plan::BusId bus) {
-  for (hwloc_obj_t device : all_of_type(topology, HWLOC_OBJ_PCI_DEVICE)) {
-    if (address_of(device->attr->pcidev) == bus) return device;
-  }
-  return nullptr;
+  return hwloc_get_pcidev_by_busidstring(topology, bus_id_text(bus).c_str());
 }
 
 // The number of the first socket or NUMA domain that has all of `cpus`, or -1.

@@ -81,6 +81,7 @@ std::string read_xml_file(const std::string& path) {
            "hwloc 2 can't read version 3 of its XML; convert the file with hwloc 3's "
            "`lstopo -i FILE --export-xml-flags v2 NEW.xml`");
   }
+  if (text.find("</topology") == std::string::npos) refuse(path, "it ends before </topology>");
   if (nests_too_deep(text)) refuse(path, fmt::format("nested more than {} deep", kMaxXmlNesting));
   check_objects(path, text);
   return text;

@@ -36,7 +36,7 @@ expect "a cluster" says '10000 ranks on 2000 nodes, 5 on each' '^  below 256K +s
 explain --xml "$node" --nodes 3 --ranks 29
 expect "uneven nodes with shared GPUs" says 'up to 10 on each' ' hierarchical ' 'nccl: some ranks share a GPU'
 explain --xml "$node" --no-nccl
-expect "without NCCL" says 'nccl: there is no NCCL'
+expect "without NCCL" says 'nccl: a rank has no NCCL'
 expect "no range takes it" lacks '^  (up to|above|from|below) [0-9KMG]+ +nccl'
 explain --xml "$node" --reduction bitwise
 expect "an operation that NCCL lacks" says 'nccl: NCCL lacks'
@@ -87,10 +87,10 @@ bad_file "a missing file" 'No such file'
 : >"$scratch/bad.xml"
 bad_file "an empty file" 'not an hwloc topology'
 head -c 1500 "$node" >"$scratch/bad.xml"
-bad_file "half a file" "can't load"
+bad_file "half a file" 'ends before'
 sed 's/topology version="2.0"/topology version="3.0"/' "$node" >"$scratch/bad.xml"
 bad_file "version 3" 'version 3'
-{ echo '<topology version="2.0">' && yes '<object type="Group">' | head -n 100000; } >"$scratch/bad.xml"
+{ echo '<topology version="2.0">' && yes '<object type="Group">' | head -n 100000 && echo '</topology>'; } >"$scratch/bad.xml"
 bad_file "deep nesting" 'nested more than'
 sed '7s/ complete_cpuset="0x1"//' "$node" >"$scratch/bad.xml"
 bad_file "a missing set" '7: .*needs a complete_cpuset'
@@ -122,7 +122,7 @@ expect "peer access from the driver" says 'GPU 0 .*no access to GPU 2' '^Ring: +
 SIM_MIG=2 simulated 2
 expect "MIG" says 'GPU 1 +0000:81:00.0 .*MIG instance'
 SIM_NCCL_VERSION=21304 simulated 2
-expect "an old NCCL" says 'No NCCL.*older' 'nccl: there is no NCCL'
+expect "an old NCCL" says 'No NCCL.*older' 'nccl: a rank has no NCCL'
 
 # foretold RANKS GPUS NODES: each call in the log of the demo took the route given for its size.
 foretold() {

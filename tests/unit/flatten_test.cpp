@@ -1,5 +1,6 @@
 #include "runtime/flatten.h"
 
+#include <array>
 #include <numeric>
 
 #include "../mpi/wide.h"
@@ -63,7 +64,8 @@ MPI_Datatype random_darray(MPI_Datatype part, int count, int order) {
 }
 
 MPI_Datatype random_type(int depth) {
-  if (depth == 0) return *rc::gen::element(MPI_CHAR, MPI_INT, MPI_SHORT_INT, MPI_DOUBLE_INT);
+  if (depth == 0)
+    return std::array{MPI_CHAR, MPI_INT, MPI_SHORT_INT, MPI_DOUBLE_INT}.at(between(0, 3));
   MPI_Datatype part = random_type(depth - 1);
   const int count = between(1, 3);
   const std::vector<int> lengths = some(count, 1, 3);

@@ -43,7 +43,7 @@ Gate after_host_votes(int count, std::optional<Route> forced = {}) {
 Test(gate, an_allreduce_votes_from_the_threshold_and_an_alltoallv_always) {
   Gate allreduce = gate_for(Collective::allreduce);
   cr_assert(allreduce.lets_pass(kFrom - 1) && !allreduce.lets_pass(kFrom));
-  cr_assert_str_eq(allreduce.no_vote(kFrom - 1, false, true, true), plan::kSmallAcrossNodes);
+  cr_assert_eq(allreduce.no_vote(kFrom - 1, false, true, true), plan::kSmallAcrossNodes);
   cr_assert(votes(allreduce, kFrom));
   Gate alltoallv = gate_for(Collective::alltoallv);
   cr_assert(votes(alltoallv, 0));

@@ -31,7 +31,7 @@ Situation plain_alltoallv(int ranks, std::int64_t largest, int nodes) {
 }
 
 Situation without(Situation call, Facility facility) {
-  call.unavailable[index_of(facility)] = "failed";
+  call.unavailable[index_of(facility)] = kNcclFailed;
   return call;
 }
 
@@ -90,7 +90,7 @@ Situation random_situation() {
     call.fabric = static_cast<Fabric>(between(0, 3));
     if (call.tally.gpu_shared && !call.tally.two_gpus && coin()) call.tally.leader = 0;
   }
-  for (Reason& reason : call.unavailable) reason = rarely() ? "failed" : nullptr;
+  for (Reason& reason : call.unavailable) reason = rarely() ? kNcclFailed : nullptr;
   return call;
 }
 
@@ -366,12 +366,11 @@ Test(selector, considering_agrees_with_choosing) {
 
 Test(selector, considering_says_why) {
   const Situation call = without(plain_allreduce(8, kLarge, 2), Facility::nccl);
-  cr_assert_str_eq(objection_to(Route::nccl, call), "failed");
-  cr_assert_str_eq(objection_to(Route::ring, call), "the ranks are on several nodes");
-  cr_assert_str_eq(objection_to(Route::bcube, call), "the message is past its threshold");
+  cr_assert_eq(objection_to(Route::nccl, call), kNcclFailed);
+  cr_assert_eq(objection_to(Route::ring, call), kOnSeveralNodes);
+  cr_assert_eq(objection_to(Route::bcube, call), kPastThreshold);
   cr_assert_null(objection_to(Route::netring, call));
-  cr_assert_str_eq(objection_to(Route::nccl, sharing(plain_allreduce(8, kLarge, 2))),
-                   "some ranks share a GPU");
+  cr_assert_eq(objection_to(Route::nccl, sharing(plain_allreduce(8, kLarge, 2))), kSomeShare);
 }
 
 Test(selector, which_routes_cross_nodes) {

@@ -57,10 +57,10 @@ plan::Situation situation_on(const JobNode& node, std::optional<Route> forced) {
       rule_out(facility, plan::kNoMesh);
   }
   if (forced == Route::nccl && situation.tally.gpu_shared)
-    rule_out(Facility::nccl, "NCCL refuses two ranks on one GPU");
+    rule_out(Facility::nccl, plan::kNcclRefusesSharing);
   if (!node.has_nccl) {
     for (const Facility facility : {Facility::nccl, Facility::leaders_nccl})
-      rule_out(facility, "there is no NCCL");
+      rule_out(facility, plan::kNoNccl);
   }
   return situation;
 }
@@ -90,13 +90,13 @@ struct Question {
     const plan::Choice choice = choose(
         call, {forced, tuning.route_for(call.collective, call.ranks, call.nodes, call.size())});
 
-    Verdict verdict{.reason = choice.reason,
+    Verdict verdict{.reason = choice.reason->text,
                     .in_place_of = choice.fell_back ? forced : std::nullopt};
     if (choice.algorithm != nullptr && !(choice.fell_back && settings.strict))
       verdict.route = choice.algorithm->route;
     for (const auto& [route, objection] : consider(call)) {
       if (route != verdict.route)
-        verdict.others.emplace_back(route, objection != nullptr ? objection : "");
+        verdict.others.emplace_back(route, objection != nullptr ? objection->text : "");
     }
     return verdict;
   }

@@ -70,10 +70,10 @@ std::optional<std::string> RouteTimer::refusal_of(Route route) {
 
 RouteTime RouteTimer::time(Collective collective, Route route, std::int64_t bytes,
                            double seconds) try {
-  const bench::Shape shape(bench::call_named(collective == Collective::alltoallv
-                                                 ? "alltoallv-even"
-                                                 : kCollectiveNames[index_of(collective)]),
-                           options_.element, bytes, job_.rank(), job_.ranks());
+  const bench::Shape shape(
+      bench::call_named(collective == Collective::alltoallv ? "alltoallv-even"
+                                                            : name_of(collective)),
+      options_.element, bytes, job_.rank(), job_.ranks());
   bench::Callers callers;
   callers.push_back(bench::call_mpi_on(force(route)));
 

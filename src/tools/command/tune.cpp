@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <chrono>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "plan/tuning_file.h"
 #include "tools/bench/timing.h"
 #include "tools/command/route_timer.h"
@@ -150,10 +150,6 @@ class Tuner {
                std::filesystem::absolute(options_.output).string());
   }
 
-  static std::string_view name_of(Collective collective) {
-    return kCollectiveNames[index_of(collective)];
-  }
-
   const bench::Job& job_;
   const TuneOptions& options_;
   std::string machine_;
@@ -180,13 +176,13 @@ int tune(const TuneOptions& options) {
 void add_size_option(CLI::App& app, const char* name, std::int64_t& bytes,
                      const std::string& help) {
   const auto read = [name, &bytes](const std::string& text) {
-    bytes = read_size(boost::to_lower_copy(text)).value_or(0);
+    bytes = read_size(folded(text)).value_or(0);
     if (bytes < 1 || bytes > kLargestBytes) {
       throw CLI::ValidationError(name, fmt::format("{:?} is not a size from 1 to {}, such as 64K",
                                                    text, write_size(kLargestBytes)));
     }
     constexpr std::int64_t kElement = sizeof(float);
-    bytes = (bytes + kElement - 1) / kElement * kElement;
+    bytes = round_up(bytes, kElement);
   };
   app.add_option_function<std::string>(name, read,
                                        fmt::format("{} (default: {})", help, write_size(bytes)))

@@ -61,7 +61,7 @@ bool means(std::string_view text, const Tuning& wanted) try {
 }  // namespace
 
 std::string write_table(const Tuning::Scope& scope, const Tuning::Table& ranges) {
-  std::string text = fmt::format("[[{}]]\n", kCollectiveNames[index_of(scope.collective)]);
+  std::string text = fmt::format("[[{}]]\n", name_of(scope.collective));
   if (scope.ranks != Tuning::kAny) text += fmt::format("ranks = {}\n", scope.ranks);
   if (scope.nodes != Tuning::kAny) text += fmt::format("nodes = {}\n", scope.nodes);
   text += "ranges = [\n";

@@ -51,9 +51,8 @@ void Survey::add_size(std::int64_t bytes, const std::function<RouteTime(Route)>&
     }
   }
   if (size.seconds.empty()) {
-    throw Error(fmt::format("no route served {} of {}; staged: {}",
-                            kCollectiveNames[index_of(collective_)], write_size(bytes),
-                            refusals_[Route::staged]));
+    throw Error(fmt::format("no route served {} of {}; staged: {}", name_of(collective_),
+                            write_size(bytes), refusals_[Route::staged]));
   }
   times_.push_back(std::move(size));
 }
