@@ -30,6 +30,8 @@ PMPIACCEL_HEADER([CLI/CLI.hpp], [libcli11-dev])
 PMPIACCEL_HEADER([toml++/toml.h], [libtomlplusplus-dev])
 PMPIACCEL_CUDA
 PMPIACCEL_SANITIZER
+AC_DEFINE([PMPIACCEL_LIBDIR_FROM_BINDIR], ["../lib"], [Where the command finds the library])
+AC_DEFINE([PMPIACCEL_GPU_ARCHITECTURES], ["75 80 90 100 110 120"], [What the kernels are built for])
 
 AC_ARG_ENABLE([tests],
   [AS_HELP_STRING([--enable-tests], [build the simulator, the demo and the tests])])

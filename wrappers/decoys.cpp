@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "runtime/job.h"
+#include "runtime/handlers.h"
 
 namespace pmpiaccel {
 namespace {

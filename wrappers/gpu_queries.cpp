@@ -2,7 +2,7 @@
 // makers' GPUs are left to the MPI.
 #include <mpi.h>
 
-#include "runtime/gpu_support.h"
+#include "runtime/handlers.h"
 
 using namespace pmpiaccel::runtime;
 

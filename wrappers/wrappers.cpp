@@ -5,8 +5,6 @@
 
 #include "callers.h"
 #include "decoys.h"
-#include "exec/own_requests.h"
-#include "exec/portable_mpi.h"
 #include "runtime/handlers.h"
 
 using namespace pmpiaccel::runtime;

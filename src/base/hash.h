@@ -17,4 +17,10 @@ std::uint64_t hash_of(Integers... values) {
   return hash_bytes(words, sizeof words);
 }
 
+// A slot in a table of 2^Bits for an MPI handle, which is an int or a pointer.
+template <int Bits, class Handle>
+std::size_t slot_of_handle(Handle handle) {
+  return std::hash<Handle>()(handle) * 0x9E3779B97F4A7C15U >> (64 - Bits);
+}
+
 }  // namespace pmpiaccel

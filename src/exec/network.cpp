@@ -17,11 +17,10 @@ constexpr std::size_t kKeyBytes = sizeof(std::uint64_t);
 // Receives none of their bytes, which the sender's program may have freed. That is an error, which
 // only a blocking call is sure to return.
 void discard_messages(MPI_Comm comm) {
-  static const auto probe = after_this_library(&PMPI_Iprobe, "PMPI_Iprobe");
   for (;;) {
     int found = 0;
     MPI_Status status;
-    check_network(probe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, &status));
+    check_network(probe_for_any_own(comm, &found, &status));
     if (found == 0) return;
     PMPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, comm, MPI_STATUS_IGNORE);
   }

@@ -22,6 +22,11 @@ inline int look_at_own(MPI_Request request, int* complete) {
   return next(request, complete, MPI_STATUS_IGNORE);
 }
 
+inline int probe_for_any_own(MPI_Comm comm, int* found, MPI_Status* status) {
+  static const auto next = after_this_library(&PMPI_Iprobe, "PMPI_Iprobe");
+  return next(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, found, status);
+}
+
 inline int probe_own(int tag, MPI_Comm comm, int* found, MPI_Message* message, MPI_Status* status) {
   static const auto next = after_this_library(&PMPI_Improbe, "PMPI_Improbe");
   return next(MPI_ANY_SOURCE, tag, comm, found, message, status);

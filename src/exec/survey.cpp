@@ -37,13 +37,6 @@ const topology::Hardware* this_hardware() {
   return hardware;
 }
 
-// Of the main thread. Empty if the system doesn't say.
-cpu_set_t own_cpus() {
-  cpu_set_t cpus{};
-  sched_getaffinity(getpid(), sizeof cpus, &cpus);
-  return cpus;
-}
-
 // Whatever asks the system may take long enough to starve the MPI, so another thread does it.
 Task learn(Machine& machine, std::function<void(Machine&)> ask) {
   std::function<Machine()> on_copy = [copy = machine, ask = std::move(ask)]() mutable {
@@ -103,7 +96,7 @@ Task ask_drivers(const Surveyor& self, Machine& machine) {
 Task leaders_in_doubt(const Surveyor& self, const Machine& machine, bool& in_doubt) {
   const auto has_gpu = [](const plan::Process& process) { return process.gpu >= 0; };
   if (std::ranges::count_if(machine.ranks, has_gpu) == machine.gpu_count()) co_return;
-  const cpu_set_t cpus = own_cpus();
+  const cpu_set_t cpus = topology::own_cpus();
   const std::size_t own =
       topology::may_have_several_numa_domains() ? hash_bytes(&cpus, sizeof cpus) : 0;
   std::vector<std::size_t> bindings;
@@ -122,7 +115,7 @@ Task locate(const Surveyor& self, Machine& machine, bool with_nvml) {
   std::function<void(Machine&)> ask = [gpu, rank = self.own, with_nvml](Machine& copy) {
     if (const topology::Hardware* hardware = this_hardware()) {
       hardware->describe(copy, gpu);
-      copy.ranks[rank].numa_domain = hardware->numa_domain_of(own_cpus());
+      copy.ranks[rank].numa_domain = hardware->numa_domain_of(topology::own_cpus());
     }
     if (with_nvml) topology::ask_nvml(copy, gpu);
   };

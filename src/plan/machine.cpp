@@ -1,6 +1,7 @@
 #include "plan/machine.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "plan/ring_order.h"
@@ -171,6 +172,12 @@ bool answers_suffice(const Machine& machine) {
     return way.via != first.via || (way != first && machine.gpu_count() > 3);
   };
   return (first.via == Via::nvlink || first.via == Via::none) && !any_pair(machine, differs);
+}
+
+// Ranks dealt in turn are `domains` apart, so they would meet again after the common period.
+int pick_among_near(int local_rank, int near, int all) {
+  const int domains = all / near;
+  return (local_rank + local_rank / std::lcm(near, domains) % std::gcd(near, domains)) % near;
 }
 
 }  // namespace pmpiaccel::plan

@@ -113,6 +113,10 @@ std::string_view name_of(Fabric fabric);
 // domain, or else the first.
 std::vector<int> leaders_of(const Machine& machine);
 
+// Which of the `near` GPUs beside it a rank takes, on a node that has `all`. With no word between
+// them, ranks take different ones, whether they are dealt to the sockets in blocks or in turn.
+int pick_among_near(int local_rank, int near, int all);
+
 // The GPUs, from GPU 0, in the order with the fewest hops of the slowest kind, then of the next,
 // and so on. Empty if they lack the peer access for a ring.
 std::vector<int> gpu_ring(const Machine& machine);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace pmpiaccel::runtime {
 namespace {
 
@@ -81,6 +83,10 @@ std::string Overrun::text() const {
   return fmt::format("{} buffer reaches {} bytes {} its allocation of {} bytes",
                      in_send_buffer ? "send" : "receive", std::abs(bytes),
                      bytes < 0 ? "before the start of" : "past the end of", allocation_bytes);
+}
+
+void Overrun::throw_if_any() const {
+  if (bytes != 0) throw Error("the " + text());
 }
 
 Overrun find_overrun(Datatypes& datatypes, const Buffers& buffers) {

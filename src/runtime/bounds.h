@@ -7,11 +7,12 @@ namespace pmpiaccel::runtime {
 
 // Plain data, so that it can be sent.
 struct Overrun {
-  std::int64_t bytes = 0;  // from the end of the allocation to that of the data; 0 if they fit
+  std::int64_t bytes = 0;  // past the allocation's end; negative if before its start; else 0
   std::int64_t allocation_bytes = 0;
   bool in_send_buffer = false;
 
   std::string text() const;
+  void throw_if_any() const;
 };
 
 Overrun find_overrun(Datatypes& datatypes, const Buffers& buffers);

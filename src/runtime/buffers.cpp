@@ -140,10 +140,7 @@ Buffers::Buffers(Datatypes& datatypes, const Description& call, const Team* team
   };
   if (roles.receives) recv = examine(call.recv, &Neighbours::sources);
   if (!roles.sends) return;
-  // Only a rank that has a receive buffer can work in place, and only within one group.
-  const bool may_be_in_place =
-      roles.receives && call.flow != Flow::from_root && near == nullptr && !team->inter;
-  in_place = call.send.buffer == MPI_IN_PLACE && may_be_in_place;
+  in_place = works_in_place(call, *team);
   if (!in_place) {
     send = examine(call.send, &Neighbours::targets);
   } else if (call.send.form == Form::all_parts) {

@@ -38,7 +38,7 @@ class OurRequests {
     for (const auto& found : found_) settle(found);
   }
 
-  // Some way past the first that is unfinished, so that their copies overlap.
+  // Also polls the next few after the first unfinished one, so that their copies overlap.
   void wait_for_all() {
     constexpr std::size_t kPolledAhead = 64;
     std::span<const Requests::Found> rest(found_);

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/hash.h"
 #include "gpu/pointers.h"
 #include "runtime/predefined.h"
 
@@ -69,10 +70,7 @@ class Datatypes {
   static inline std::atomic<std::uint64_t> frees = 1;
   static inline constinit thread_local Recent recents[8]{};
 
-  template <class Handle>
-  static Recent& slot_of(Handle type) {
-    return recents[std::hash<Handle>()(type) * 0x9E3779B97F4A7C15U >> 61];
-  }
+  static Recent& slot_of(MPI_Datatype type) { return recents[slot_of_handle<3>(type)]; }
   static int delete_attribute(MPI_Datatype, int, void* layout, void*);
   // With the mutex held. Empty until the layout is needed.
   std::shared_ptr<const plan::Layout>& attribute_of(MPI_Datatype type) const;

@@ -98,6 +98,8 @@ enum class Flow : std::uint8_t {
 };
 
 struct Description {
+  bool is_collective() const { return flow != Flow::message && flow != Flow::local; }
+
   Collective collective;
   Invocation invocation;
   Side send;

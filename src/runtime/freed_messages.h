@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <tuple>
 
 #include "exec/progress.h"
 
@@ -14,6 +15,11 @@ class MessageOperation;
 
 class FreedMessages {
  public:
+  // The pool that an unmatched send would give its memory back to has gone by now.
+  ~FreedMessages() {
+    if (!sends_.empty()) std::ignore = new (std::nothrow) Messages(std::move(sends_));
+  }
+
   static bool any_receive() { return receiving.load(std::memory_order_acquire); }
 
   void add(std::shared_ptr<MessageOperation> message);

@@ -51,7 +51,14 @@ struct Bytes : Elements<Buffer> {
 template <std::size_t Buffer>
 struct Address {
   static Side in(const auto& arguments) { return one(std::get<Buffer>(arguments), 1, MPI_BYTE); }
-  static void leave_out(const auto& arguments) { std::get<Buffer>(arguments) = nullptr; }
+};
+
+// An origin buffer, which the MPI ignores if the operation is MPI_NO_OP.
+template <class Origin, std::size_t Op>
+struct UnlessNoOp {
+  static Side in(const auto& arguments) {
+    return std::get<Op>(arguments) == MPI_NO_OP ? Side{} : Origin::in(arguments);
+  }
 };
 
 // The application won't wait for the request of a call that has failed, but peers need it to end.

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <tuple>
 
+#include "exec/own_requests.h"
+#include "exec/portable_mpi.h"
 #include "runtime/collective_handlers.h"
 #include "runtime/guard.h"
 #include "runtime/local_handlers.h"

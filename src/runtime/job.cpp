@@ -101,15 +101,20 @@ void check_report_path(SettingsReading& reading) try {
   reading.error = fmt::format("PMPIACCEL_REPORT: {}", error.what());
 }
 
-// Stops the job if a rank's settings are wrong, with one message. Returns whether any rank has a
-// CUDA driver.
-bool compare_with_world(const SettingsReading& reading, int rank) {
+struct World {
+  bool any_driver;
+  bool has_tuning;  // on rank 0
+};
+
+// Stops the job if a rank's settings are wrong, with one message.
+World compare_with_world(const SettingsReading& reading, int rank) {
   const auto fingerprint = static_cast<std::int64_t>(job_wide_fingerprint(reading.settings) >> 1);
+  const auto lowest_if = [rank](bool condition) { return condition ? -rank : INT64_MIN; };
   struct {
-    std::int64_t driver, fingerprint, negated_fingerprint, erring_rank;
-  } greatest{gpu::driver.loaded, fingerprint, -fingerprint,
-             reading.error.empty() ? INT64_MIN : -rank};
-  reduce_in_place(greatest, 4, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
+    std::int64_t driver, fingerprint, negated_fingerprint, erring_rank, tuning_rank;
+  } greatest{gpu::driver.loaded, fingerprint, -fingerprint, lowest_if(!reading.error.empty()),
+             lowest_if(reading.settings.enable && !reading.settings.tuning.empty())};
+  reduce_in_place(greatest, 5, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
 
   if (greatest.erring_rank != INT64_MIN) {
     if (greatest.erring_rank == -rank) log(LogLevel::error, "{}", reading.error);
@@ -117,7 +122,12 @@ bool compare_with_world(const SettingsReading& reading, int rank) {
     if (rank == 0)
       log(LogLevel::error, "these must be the same on all ranks: {}", job_wide_names());
   } else {
-    return greatest.driver != 0;
+    if (rank != 0 && greatest.tuning_rank == -rank) {
+      log(LogLevel::warn,
+          "PMPIACCEL_TUNING is ignored: it is set on rank {}, but only rank 0's setting counts",
+          rank);
+    }
+    return {greatest.driver != 0, greatest.tuning_rank == 0};
   }
   stop_at_start();
 }
@@ -232,8 +242,8 @@ void start_with_world() {
   for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
   if (settings.enable) gpu::load_driver();
   if (settings.enable && rank == 0) check_report_path(reading);
-  const bool any_driver = compare_with_world(reading, rank);
-  auto tuning = settings.enable ? load_tuning(settings.tuning, MPI_COMM_WORLD) : plan::Tuning();
+  const auto [any_driver, has_tuning] = compare_with_world(reading, rank);
+  auto tuning = has_tuning ? load_tuning(settings.tuning, MPI_COMM_WORLD) : plan::Tuning();
   if (!tuning) stop_at_start();
   log(LogLevel::info, "version " PACKAGE_VERSION " is {}",
       settings.enable ? "on" : "switched off by PMPIACCEL_ENABLE");

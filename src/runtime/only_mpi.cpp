@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <link.h>
+#include <mpi.h>
 
 #include <algorithm>
 #include <string>
@@ -42,7 +43,7 @@ std::vector<std::string> loaded_objects() {
   return paths;
 }
 
-std::string describe(GetVersion get_version) {
+LoadedMpi describe(GetVersion get_version) {
   // The other MPI's limit isn't known here. MPICH's is 8 KiB, and Open MPI's 256 bytes.
   std::string text(std::size_t{1} << 16, '\0');
   int length = 0;
@@ -51,10 +52,12 @@ std::string describe(GetVersion get_version) {
   std::ranges::replace(text, '\t', ' ');
   text.erase(std::ranges::unique(text, [](char a, char b) { return a == ' ' && b == ' '; }).begin(),
              text.end());
-  return fmt::format("{} ({})", text, file_of(get_version));
+  return {text, file_of(get_version)};
 }
 
 }  // namespace
+
+LoadedMpi own_mpi() { return describe(PMPI_Get_library_version); }
 
 void insist_on_one_mpi() {
   const GetVersion own = mpi_of(file_of(insist_on_one_mpi));
@@ -62,10 +65,14 @@ void insist_on_one_mpi() {
   for (const std::string& path : loaded_objects()) {
     const GetVersion other = mpi_of(path.c_str());
     if (other == nullptr || other == own) continue;
+    const auto name = [](GetVersion mpi) {
+      const auto [version, file] = describe(mpi);
+      return fmt::format("{} ({})", version, file);
+    };
     stop_before_mpi(fmt::format(
         "this library was built for {}, but the program uses {}. Build it for that one, with "
         "./configure --with-mpi",
-        describe(own), describe(other)));
+        name(own), name(other)));
   }
 }
 

@@ -20,7 +20,7 @@ bool has_ranks(const Team* team, const CallArguments& arguments) {
   return team != nullptr && arguments.collective != Collective::other;
 }
 
-bool is_the_mpis(const std::exception_ptr& error) {
+bool came_from_mpi(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const exec::MpiError&) {
@@ -186,7 +186,7 @@ bool Operation::poll() noexcept {
 
 // After a halt the ranks are out of step already, and the program is told to end the job.
 void Operation::end_job_if_peers_wait(const std::exception_ptr& error) const noexcept {
-  if (!is_collective_ || (team_->size == 1 && !team_->inter) || is_the_mpis(error)) return;
+  if (!is_collective_ || (team_->size == 1 && !team_->inter) || came_from_mpi(error)) return;
   if (resources_.node && resources_.node->halted()) return;
   const int code = raise(name_, error_comm(), error);
   log(LogLevel::error, "{}: the other ranks would wait for ever in the MPI's call, so the job ends",

@@ -68,6 +68,11 @@ class Operation : public exec::Work {
   // For a failure that has kept this rank out of the MPI's call, which peers make. They can't be
   // told, so this reports the error and ends the job. It returns if no peer is left waiting.
   void end_job_if_peers_wait(const std::exception_ptr& error) const noexcept;
+  // Runs what must succeed for this rank to join that call.
+  void or_end_job(auto prepare) const try { prepare(); } catch (...) {
+    end_job_if_peers_wait(std::current_exception());
+    throw;
+  }
   // Nothing of the call runs any more.
   virtual void release() {}
   // For each poll that finds the call unfinished.

@@ -7,10 +7,16 @@
 namespace pmpiaccel::runtime {
 namespace {
 
-std::shared_ptr<Requests::Persistent> find_persistent(const MPI_Request* request) {
+// Null if the request is surely the MPI's.
+Job* job_that_may_own(const MPI_Request* request) {
   Job* job = started_job.load(std::memory_order_acquire);
-  if (job == nullptr || request == nullptr || !job->requests.may_be_ours(*request)) return nullptr;
-  return job->requests.find_persistent(*request);
+  return job != nullptr && request != nullptr && job->requests.may_be_ours(*request) ? job
+                                                                                     : nullptr;
+}
+
+std::shared_ptr<Requests::Persistent> find_persistent(const MPI_Request* request) {
+  Job* job = job_that_may_own(request);
+  return job != nullptr ? job->requests.find_persistent(*request) : nullptr;
 }
 
 int refuse(const Operation& operation) { return raise(operation.error_comm(), MPI_ERR_REQUEST); }
@@ -19,8 +25,8 @@ int refuse(const Operation& operation) { return raise(operation.error_comm(), MP
 // then, unless it is a message.
 template <class Action>
 std::optional<int> if_under_way(const char* call, const MPI_Request* request, Action action) {
-  Job* job = started_job.load(std::memory_order_acquire);
-  if (job == nullptr || request == nullptr || !job->requests.may_be_ours(*request)) return {};
+  Job* job = job_that_may_own(request);
+  if (job == nullptr) return {};
   const auto found = job->requests.find(std::span(request, 1));
   if (found.empty()) return {};
   Operation& operation = *found[0].operation();

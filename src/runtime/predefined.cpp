@@ -61,13 +61,12 @@ bool mpi_is_right(const PredefinedType& type, kernels::Operator ours, MPI_Op the
 
 }  // namespace
 
-PredefinedType* Predefined::add(MPI_Datatype handle, Element element, OperatorSet operators) {
+void Predefined::add(MPI_Datatype handle, Element element, OperatorSet operators) {
   std::size_t slot = slot_of(handle);
   while (types_[slot].handle != MPI_DATATYPE_NULL) slot = (slot + 1) % types_.size();
   const bool inexact = element >= Element::f16 && element <= Element::c64;
   types_[slot] = {handle,         element, operators, 0, inexact ? kAlgebraic : OperatorSet{},
                   flatten(handle)};
-  return &types_[slot];
 }
 
 Predefined::Predefined()

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <optional>
 #include <type_traits>
 
+#include "base/hash.h"
 #include "kernels/reduction.h"
 #include "plan/layout.h"
 
@@ -48,14 +48,14 @@ class Predefined {
   }
 
   Reducer reducer(const PredefinedType* type, MPI_Op op) const {
-    for (std::size_t i = 0; type != nullptr && i < operators_.size(); ++i) {
-      if (operators_[i] != op) continue;
-      return {(type->mistaken >> i & 1) != 0 ? corrected_[i] : op,
-              (type->operators >> i & 1) != 0,
-              (type->rounding >> i & 1) != 0,
-              {type->element, static_cast<kernels::Operator>(i)}};
-    }
-    return {op};
+    const std::optional<kernels::Operator> ours = operator_of(op);
+    if (type == nullptr || !ours) return {op};
+    const auto i = static_cast<std::size_t>(*ours);
+    const auto is_in = [i](OperatorSet set) { return (set >> i & 1) != 0; };
+    return {is_in(type->mistaken) ? corrected_[i] : op,
+            is_in(type->operators),
+            is_in(type->rounding),
+            {type->element, *ours}};
   }
 
   std::optional<kernels::Operator> operator_of(MPI_Op op) const {
@@ -71,13 +71,9 @@ class Predefined {
  private:
   static constexpr std::size_t kOperators = 12;
 
-  template <class Handle>
-  static std::size_t slot_of(Handle type) {
-    using Bits = std::conditional_t<sizeof type == 4, std::uint32_t, std::uint64_t>;
-    return std::bit_cast<Bits>(type) * 0x9E3779B97F4A7C15U >> 56;
-  }
+  static std::size_t slot_of(MPI_Datatype type) { return slot_of_handle<8>(type); }
 
-  PredefinedType* add(MPI_Datatype handle, kernels::Element element, OperatorSet operators);
+  void add(MPI_Datatype handle, kernels::Element element, OperatorSet operators);
 
   std::array<PredefinedType, 256> types_;
   std::array<MPI_Op, kOperators> operators_;  // in the order of kernels::Operator

@@ -13,6 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/hash.h"
 #include "runtime/freed_messages.h"
 #include "runtime/operation.h"
 
@@ -82,9 +83,8 @@ class Requests {
  private:
   static constexpr int kHashBits = 14;
 
-  template <class Handle>
-  static std::size_t hash_of_handle(Handle handle) {
-    return std::hash<Handle>()(handle) * 0x9E3779B97F4A7C15U >> (64 - kHashBits);
+  static std::size_t hash_of_handle(MPI_Request handle) {
+    return slot_of_handle<kHashBits>(handle);
   }
 
   std::array<std::atomic<std::uint32_t>, std::size_t{1} << kHashBits> handles_by_hash_{};

@@ -38,6 +38,12 @@ inline Roles roles_in(const Description& call, const Team& team) {
   return {is_root, is_leaf && (!is_root || call.recv.buffer != MPI_IN_PLACE)};
 }
 
+// Only a rank that has a receive buffer can work in place, and only within one group.
+inline bool works_in_place(const Description& call, const Team& team) {
+  return call.send.buffer == MPI_IN_PLACE && !team.inter && call.flow != Flow::from_root &&
+         call.flow != Flow::among_neighbours && roles_in(call, team).receives;
+}
+
 // Whether it has the call's root, or the topology that the call needs.
 inline bool suits(const Description& call, const Team& team) {
   if (call.flow == Flow::among_neighbours) return team.neighbours() != nullptr;

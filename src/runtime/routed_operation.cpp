@@ -53,12 +53,7 @@ RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments
     situation_ = before_vote_;
     const plan::Choice choice = choose(situation_);
     if (choice.algorithm == nullptr) throw Error(choice.reason->text);
-    try {
-      plan_with(choice);
-    } catch (...) {
-      end_job_if_peers_wait(std::current_exception());
-      throw;
-    }
+    or_end_job([&] { plan_with(choice); });
   }
 }
 

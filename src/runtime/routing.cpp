@@ -34,9 +34,8 @@ std::vector<plan::Block> for_each_peer(const Examined& side, int ranks, std::opt
 }  // namespace
 
 std::optional<MPI_Count> common_size(const Description& call, const Buffers& buffers) {
-  const bool differs = call.send.form == Form::placed ||
-                       (call.recv.form == Form::placed && call.flow != Flow::among_all);
-  if (differs || call.collective == Collective::other) return std::nullopt;
+  if (call.collective == Collective::other || !has_common_size(call.collective))
+    return std::nullopt;
   return std::max(buffers.send.largest_block(), buffers.recv.largest_block());
 }
 
@@ -55,7 +54,7 @@ CallArguments natural_arguments(Datatypes& datatypes, const Description& call,
       .in_place = buffers.in_place,
       .keeps_layout = call.keeps_layout || call.op || call.recv.form == Form::typed,
       .result_is_read = call.result_is_read,
-      .is_collective = call.flow != Flow::message && call.flow != Flow::local};
+      .is_collective = call.is_collective()};
   // Each rank may choose for itself in these, and MPICH 4.0 can crash if it works in place.
   if (call.collective == Collective::reduce || call.collective == Collective::reduce_scatter) {
     arguments.in_place = false;

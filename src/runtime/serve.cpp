@@ -11,6 +11,14 @@
 namespace pmpiaccel::runtime {
 namespace {
 
+// MPICH refuses an Alltoallv with one base address and one array of counts, wherever its blocks
+// are.
+#ifdef MPICH
+constexpr bool kMpiRefusesOneBase = true;
+#else
+constexpr bool kMpiRefusesOneBase = false;
+#endif
+
 // Of the calls that have no GPU route, those that every GPU-aware MPI is known to take: messages,
 // Alltoallw unless it is persistent, and the blocking scans.
 bool suits_aware_mpi(const Description& call) {
@@ -32,15 +40,14 @@ class Service {
         how_(call.invocation),
         forward_(forward),
         handed_(own_arguments(call)),
-        team_(call.flow == Flow::local || call.flow == Flow::message ? nullptr
-                                                                     : &job.teams.find(how_.comm)),
+        team_(call.is_collective() ? &job.teams.find(how_.comm) : nullptr),
         buffers_(job.datatypes, call, team_) {}
 
   int run() { return job_.settings.verify && buffers_.valid() ? verify() : run_plainly(); }
 
   // Makes the MPI's own call, or one in its place that the MPI gets right.
   int operator()(const Handed& with) const {
-    const bool may_swap = team_ != nullptr && buffers_.valid();
+    const bool may_swap = call_.is_collective() && buffers_.valid();
     const auto code = may_swap ? call_in_place_of(call_, with, *team_) : std::nullopt;
     return code ? *code : forward_(with);
   }
@@ -73,8 +80,7 @@ class Service {
 
   int verify() {
     if (team_ == nullptr) {
-      const Overrun overrun = find_overrun(job_.datatypes, buffers_);
-      if (overrun.bytes != 0) throw Error("the " + overrun.text());
+      find_overrun(job_.datatypes, buffers_).throw_if_any();
       return run_plainly();
     }
     const auto plainly = [this] { return run_plainly(); };
@@ -109,7 +115,7 @@ class Service {
   int pass(plan::Reason reason) {
     if (!job_.ledger.enabled()) return (*this)(handed_);
     Ledger::Entry entry(job_.ledger, how_.name);
-    entry.begin(team_ != nullptr ? how_.comm : MPI_COMM_NULL, earlier_);
+    entry.begin(call_.is_collective() ? how_.comm : MPI_COMM_NULL, earlier_);
     entry.show(name_of(Route::pmpi));
     const int code = (*this)(handed_);
     entry.record(Route::pmpi, reason, buffers_.valid() ? bytes_sent() : 0);
@@ -122,7 +128,8 @@ class Service {
     const Side& recv = call_.recv;
     const bool all_to_all =
         (call_.collective == Collective::alltoallv || call_.collective == Collective::alltoall) &&
-        send.count == recv.count && send.counts == recv.counts && send.type == recv.type;
+        send.count == recv.count && send.counts == recv.counts && send.type == recv.type &&
+        (kMpiRefusesOneBase || send.displacements == recv.displacements);
     const bool reduces = call_.op && buffers_.send.bytes() > 0 && buffers_.recv.bytes() > 0;
     return send.buffer == recv.buffer && (team_ == nullptr || !team_->inter) &&
            (all_to_all || (reduces && send.buffer != MPI_BOTTOM));
@@ -169,7 +176,7 @@ class Service {
     const bool is_new = !operation;
     if (is_new) {
       operation = std::make_shared<RoutedOperation>(
-          job_, team_, with_size(routed_arguments(call_, buffers_, *team_)),
+          job_, team_, amended(routed_arguments(call_, buffers_, *team_)),
           Routing{std::move(admission), reducer_, ordered_});
     } else {
       operation->repeat_on(buffers_);
@@ -183,7 +190,7 @@ class Service {
     return make_own_call(operation->passed_on());
   }
 
-  CallArguments&& with_size(CallArguments&& arguments) const {
+  CallArguments&& amended(CallArguments&& arguments) const {
     if (job_.ledger.enabled()) arguments.reported_bytes = bytes_sent();
     arguments.earlier = earlier_;
     // The MPI may fill only the start of a block, and the rest must come back as it was.
@@ -194,10 +201,9 @@ class Service {
   template <class Kind>
   int perform(CallArguments&& arguments, const Staging& staging) {
     if (how_.mode != Mode::blocking) {
-      return hand_over(
-          std::make_shared<Kind>(job_, team_, with_size(std::move(arguments)), staging));
+      return hand_over(std::make_shared<Kind>(job_, team_, amended(std::move(arguments)), staging));
     }
-    Kind operation(job_, team_, with_size(std::move(arguments)), staging);
+    Kind operation(job_, team_, amended(std::move(arguments)), staging);
     return run_to_end(operation);
   }
 

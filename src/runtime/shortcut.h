@@ -23,7 +23,7 @@ class Shortcut {
       if (!reducer.known) return false;
       op = reducer.op;
     }
-    if (call.flow != Flow::message && call.flow != Flow::local) return takes_collective(call);
+    if (call.is_collective()) return takes_collective(call);
     may_ask_driver_ = last_message_on_host;
     if (call.op && (call.send.count <= 0 || call.send.buffer == call.recv.buffer)) return false;
     return needs_no_gpu(call.send) && needs_no_gpu(call.recv);
@@ -51,8 +51,7 @@ class Shortcut {
     }
     may_ask_driver_ = team->last_call_on_host;
     const auto [sends, receives] = roles_in(call, *team);
-    const bool in_place = receives && call.flow != Flow::from_root &&
-                          call.flow != Flow::among_neighbours && call.send.buffer == MPI_IN_PLACE;
+    const bool in_place = works_in_place(call, *team);
     if (sends && receives && call.send.buffer == call.recv.buffer) return false;
     MPI_Count sent = 0;
     MPI_Count received = 0;

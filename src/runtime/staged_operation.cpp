@@ -15,12 +15,7 @@ constexpr auto kRefuseRestart = [](const Handed& /*with*/) -> int {
 StagedOperation::StagedOperation(Job& job, Team* team, CallArguments&& arguments,
                                  const Staging& staging)
     : Operation(job, team, arguments) {
-  try {
-    prepare(arguments, staging);
-  } catch (...) {
-    end_job_if_peers_wait(std::current_exception());
-    throw;
-  }
+  or_end_job([&] { prepare(arguments, staging); });
 }
 
 void StagedOperation::prepare(CallArguments& arguments, const Staging& staging) {

@@ -71,8 +71,8 @@ struct Team : std::enable_shared_from_this<Team> {
 
   Repeats repeats;
   std::uint64_t persistent_calls = 0;
-  bool last_call_on_host = false;
-  bool last_vote_on_host = false;  // or would-be vote, with bytes
+  bool last_call_on_host = false;  // so the shortcut may ask the driver
+  bool last_vote_on_host = false;  // of the last call with bytes that could have voted
   std::atomic<bool> freed = false;
 };
 

@@ -62,7 +62,7 @@ Testimony testify(Datatypes& datatypes, const Description& call, const Buffers& 
 
 void require_agreement(const Testimony& own, std::span<const Testimony> peers,
                        const plan::Buffer* received) {
-  if (own.overrun.bytes != 0) throw Error("the " + own.overrun.text());
+  own.overrun.throw_if_any();
   std::uint64_t balance = 0;
   for (int rank = 0; rank < std::ssize(peers); ++rank) {
     const Testimony& peer = peers[rank];

@@ -10,9 +10,8 @@ namespace pmpiaccel::runtime {
 
 bool wants_thread_multiple() {
   const Settings settings = read_settings(environ).settings;
-  if (!settings.enable || settings.thread_multiple) {
-    return settings.enable && settings.thread_multiple == true;
-  }
+  if (!settings.enable) return false;
+  if (settings.thread_multiple) return *settings.thread_multiple;
   if (!launcher::has_several_nodes()) return false;
   try {
     gpu::load_driver();

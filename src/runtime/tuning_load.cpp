@@ -27,24 +27,13 @@ std::string checked_text(const std::string& path) try {
 std::optional<plan::Tuning> load_tuning(const std::string& path, MPI_Comm world) {
   int rank = 0;
   check_mpi(PMPI_Comm_rank(world, &rank));
-  std::string text = rank == 0 && !path.empty() ? checked_text(path) : "";
+  std::string text = rank == 0 ? checked_text(path) : "";
+  int bytes = static_cast<int>(text.size());
+  check_mpi(PMPI_Bcast(&bytes, 1, MPI_INT, 0, world));
+  if (bytes == 0) return std::nullopt;
 
-  struct {
-    int bytes, negated_rank_with_setting;
-  } greatest{static_cast<int>(text.size()), path.empty() ? INT32_MIN : -rank};
-  check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &greatest, 2, MPI_INT, MPI_MAX, world));
-  if (greatest.negated_rank_with_setting != 0) {
-    if (greatest.negated_rank_with_setting == -rank) {
-      log(LogLevel::warn,
-          "PMPIACCEL_TUNING is ignored: it is set on rank {}, but only rank 0's setting counts",
-          rank);
-    }
-    return plan::Tuning();
-  }
-  if (greatest.bytes == 0) return std::nullopt;
-
-  text.resize(greatest.bytes);
-  check_mpi(PMPI_Bcast(text.data(), greatest.bytes, MPI_CHAR, 0, world));
+  text.resize(bytes);
+  check_mpi(PMPI_Bcast(text.data(), bytes, MPI_CHAR, 0, world));
   return plan::parse_tuning(text, "rank 0's tuning file").tuning;
 }
 

@@ -10,7 +10,7 @@
 
 namespace pmpiaccel::runtime {
 
-// Collective; `path` may be empty. Only rank 0's counts, and only rank 0 opens the file. A mistake
+// Collective. Only rank 0's `path` counts, and only rank 0 opens the file. A mistake
 // in it gets one message, and leaves all ranks with nothing.
 std::optional<plan::Tuning> load_tuning(const std::string& path, MPI_Comm world);
 

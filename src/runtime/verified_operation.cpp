@@ -31,7 +31,7 @@ VerifiedOperation::VerifiedOperation(Job& job, Team& team, CallArguments&& argum
       own_(testify(job.datatypes, call, buffers, team)),
       received_type_(type_of(buffers.recv)),
       shadow_comm_(operands_.comm) {
-  describe(arguments, true);
+  or_end_job([&] { describe(arguments, true); });
   plan::Schedule schedule;
   if (compares(call, team)) {
     exchanges_ = !call.op;
@@ -43,7 +43,7 @@ VerifiedOperation::VerifiedOperation(Job& job, Team& team, CallArguments&& argum
       copies_ = plan::add_host_copies(schedule, call_);
     }
   }
-  executor_.emplace(resources_, call_, operands_, std::move(schedule));
+  or_end_job([&] { executor_.emplace(resources_, call_, operands_, std::move(schedule)); });
   if (operands_.mode != Mode::persistent) return;
   check_mpi(plainly_());
   request_ = *place_of_request_;
@@ -70,18 +70,20 @@ void VerifiedOperation::start(const std::shared_ptr<Operation>& /*self*/) {
 }
 
 exec::Task VerifiedOperation::run() {
+  owes_mpi_call_ = true;  // peers wait for this rank's testimony
   co_await exec::until([this] { return application_work_is_done(); });
   if (error_) co_return;
   const std::span<const plan::Step> steps = executor_->steps();
   co_await executor_->run(nullptr, steps.first(copies_.steps_for_input));
   start_testimonies();
+  owes_mpi_call_ = false;
   // Any other must start all that it needs before it returns, and so learns of a mistake only
   // later.
   if (call_.blocking) {
     co_await finish_shadow(1);
     check_agreement();
-  } else if (own_.overrun.bytes != 0) {
-    throw Error("the " + own_.overrun.text());
+  } else {
+    own_.overrun.throw_if_any();
   }
   if (reducer_.known) start_reference();
   make_call();

@@ -2,10 +2,12 @@
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 
 #include "base/error.h"
 #include "topology/bus_id.h"
@@ -45,6 +47,14 @@ int number_of_holder(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_con
     return static_cast<int>(numbered ? object->os_index : object->logical_index);
   }
   return -1;
+}
+
+auto bitmap_of(hwloc_topology_t topology, const cpu_set_t& cpus) {
+  std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> set(hwloc_bitmap_alloc(),
+                                                                hwloc_bitmap_free);
+  if (!set) throw std::bad_alloc();
+  hwloc_cpuset_from_glibc_sched_affinity(topology, set.get(), &cpus, sizeof cpus);
+  return set;
 }
 
 plan::Site site_of(hwloc_topology_t topology, hwloc_obj_t device) {
@@ -170,11 +180,28 @@ std::string Hardware::model_of(plan::BusId gpu) const {
 }
 
 int Hardware::numa_domain_of(const cpu_set_t& cpus) const {
-  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> set(hwloc_bitmap_alloc(),
-                                                                      hwloc_bitmap_free);
-  if (!set) return -1;
-  hwloc_cpuset_from_glibc_sched_affinity(topology_.get(), set.get(), &cpus, sizeof cpus);
-  return number_of_holder(topology_.get(), HWLOC_OBJ_NUMANODE, set.get());
+  return number_of_holder(topology_.get(), HWLOC_OBJ_NUMANODE,
+                          bitmap_of(topology_.get(), cpus).get());
+}
+
+std::vector<int> Hardware::nearest(std::span<const plan::BusId> gpus, const cpu_set_t& cpus) const {
+  hwloc_topology_t topology = topology_.get();
+  std::vector<int> found;
+  for (hwloc_obj_t around =
+           hwloc_get_obj_covering_cpuset(topology, bitmap_of(topology, cpus).get());
+       around != nullptr && found.empty(); around = around->parent) {
+    for (int gpu = 0; gpu < std::ssize(gpus); ++gpu) {
+      hwloc_obj_t device = find_device(topology, gpus[gpu]);
+      if (device == nullptr ||
+          hwloc_bitmap_intersects(around->cpuset,
+                                  hwloc_get_non_io_ancestor_obj(topology, device)->cpuset))
+        found.push_back(gpu);
+    }
+  }
+  if (!found.empty()) return found;
+  found.resize(gpus.size());
+  std::iota(found.begin(), found.end(), 0);
+  return found;
 }
 
 void Hardware::describe(plan::Machine& machine, int gpu) const {
@@ -191,6 +218,12 @@ void Hardware::describe(plan::Machine& machine, int gpu) const {
   }
   read_nvlinks(*matrix, device, machine, gpu);
   hwloc_distances_release(topology, matrix);
+}
+
+cpu_set_t own_cpus() {
+  cpu_set_t cpus{};
+  sched_getaffinity(getpid(), sizeof cpus, &cpus);
+  return cpus;
 }
 
 bool may_have_several_numa_domains() {

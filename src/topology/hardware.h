@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ class Hardware {
   std::string model_of(plan::BusId gpu) const;
   // The domain that has all of these CPUs, or -1.
   int numa_domain_of(const cpu_set_t& cpus) const;
+  // The indices of those GPUs that are nearest to these CPUs; of all, if hwloc can't tell.
+  std::vector<int> nearest(std::span<const plan::BusId> gpus, const cpu_set_t& cpus) const;
   // Fills in a GPU's site and, if hwloc has the matrix, its NVLinks.
   void describe(plan::Machine& machine, int gpu) const;
 
@@ -35,6 +38,9 @@ class Hardware {
 
   std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;
 };
+
+// Of the main thread. Empty if the system doesn't say.
+cpu_set_t own_cpus();
 
 // False if it is plain without hwloc that this machine has only one.
 bool may_have_several_numa_domains();

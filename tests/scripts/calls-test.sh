@@ -9,7 +9,7 @@ export LC_ALL=C
 # the program's is moved through them.
 no_buffer='^MPI_(T_.*|.*_(get|set)_attr|Attr_(get|put)|.*[Kk]eyval(_create)?|(Get_a|A)ddress|Grequest_start'
 no_buffer+='|Register_datarep|(Alloc|Free)_mem|Win_(allocate.*|shared_query|detach)|Buffer_detach'
-no_buffer+='|.*_detach_buffer|Abi_.*)(_c)?$'
+no_buffer+='|.*_detach_buffer|File_.*_end|Abi_.*)(_c)?$'
 
 tr '\n;' ' \n' <tests/scripts/mpi.i | grep -v typedef |
   sed -En 's/.*[^[:alnum:]_](MPI_[[:alnum:]_]+) *\([^()]*void *\*.*/\1/p' |

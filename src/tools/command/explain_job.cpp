@@ -1,14 +1,13 @@
 // Builds the model that the ranks of a job would, in one process.
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "exec/survey.h"
-#include "gpu/nccl.h"
+#include "kernels/workspace.h"
 #include "tools/command/explain.h"
-#include "topology/bus_id.h"
+#include "tools/command/installed.h"
 #include "topology/hardware.h"
 #include "topology/nvml.h"
 
@@ -17,25 +16,6 @@ namespace {
 
 constexpr std::size_t kMaxGpus = 256;
 
-struct Candidate {
-  std::uint64_t uuid;
-  plan::BusId bus;
-};
-
-// The library leaves cuInit to the application, so its table lacks it. Empty without a GPU.
-std::vector<Candidate> gpus_of_driver() {
-  gpu::load_driver();
-  if (!gpu::driver.loaded) return {};
-  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  const auto init = reinterpret_cast<PFN_cuInit_v2000>(dlsym(library, "cuInit"));
-  if (init == nullptr || init(0) != CUDA_SUCCESS) return {};
-  std::vector<Candidate> gpus;
-  for (const auto& [device, name] : gpu::visible_devices()) {
-    gpus.push_back({name.uuid_hash, topology::read_bus_id(name.bus_id)});
-  }
-  return gpus;
-}
-
 // Names come from a file, and go to terminals and to Graphviz.
 std::string printable(std::string name) {
   name.resize(std::min<std::size_t>(name.size(), 80));
@@ -43,7 +23,7 @@ std::string printable(std::string name) {
   return name;
 }
 
-void place_ranks(JobNode& node, const JobShape& shape, const std::vector<Candidate>& all) {
+void place_ranks(JobNode& node, const JobShape& shape, const std::vector<FoundGpu>& all) {
   std::vector<int> used = shape.gpus;
   if (used.empty()) {
     used.resize(all.size());
@@ -73,12 +53,10 @@ void place_ranks(JobNode& node, const JobShape& shape, const std::vector<Candida
 }
 
 void look_for_nccl(JobNode& node) {
-  try {
-    gpu::load_nccl();
-  } catch (const Error& error) {
-    node.has_nccl = false;
-    node.notes.push_back(fmt::format("No NCCL, unless the program brings one: {}", error.what()));
-  }
+  const Finding nccl = find_nccl();
+  node.has_nccl = nccl.state == State::ok;
+  if (!node.has_nccl)
+    node.notes.push_back("No NCCL, unless the program brings one: " + nccl.detail);
 }
 
 }  // namespace
@@ -100,7 +78,7 @@ JobNode describe_job(const JobShape& shape) {
                .nodes = shape.nodes,
                .has_nccl = !shape.no_nccl};
 
-  std::vector<Candidate> all = shape.xml ? std::vector<Candidate>() : gpus_of_driver();
+  std::vector<FoundGpu> all = shape.xml ? std::vector<FoundGpu>() : find_driver().gpus;
   const bool with_driver = !all.empty();
   if (!with_driver) {
     if (!shape.xml) node.notes.emplace_back("No CUDA driver here, or it finds no GPU.");

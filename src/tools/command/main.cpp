@@ -2,9 +2,10 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <cstdlib>
 #include <map>
 
+#include "base/launcher.h"
+#include "tools/command/manual.h"
 #include "tools/command/subcommand.h"
 
 namespace pmpiaccel::command {
@@ -23,19 +24,39 @@ const std::initializer_list<Subcommand> kSubcommands = {
 #undef SUBCOMMAND
 };
 
-// Under a launcher all ranks have the same command line, and one answer to it is enough.
-bool is_later_rank() {
-  return std::ranges::any_of(std::array{"PMI_RANK", "PMIX_RANK"}, [](const char* name) {
-    const char* rank = std::getenv(name);
-    return rank != nullptr && std::string_view(rank) != "0";
+std::span<char*> program;
+
+// CLI11 would take some of a program's arguments for lists, or for its own. Returns how many words
+// it may read.
+int set_program_aside(const CLI::App& app, int argc, char** argv) {
+  const auto chosen = app.get_subcommands([&](const CLI::App* subcommand) {
+    return argc > 1 && subcommand->get_prefix_command() && subcommand->check_name(argv[1]);
   });
+  if (chosen.empty()) return argc;
+  int end = 2;
+  const auto is_separator = [&] { return end < argc && argv[end] == std::string_view("--"); };
+  while (end < argc && argv[end][0] == '-' && !is_separator()) {
+    const CLI::Option* option = chosen[0]->get_option_no_throw(argv[end]);
+    end = std::min(argc, end + 1 + (option != nullptr ? option->get_items_expected_min() : 0));
+  }
+  program = {argv + end + (is_separator() ? 1 : 0), argv + argc};
+  return end;
 }
+
+// Names a program where CLI11 would name nothing.
+class HelpFormatter : public CLI::Formatter {
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    if (!app->get_prefix_command()) return Formatter::make_usage(app, std::move(name));
+    return fmt::format("Usage: {} {}\n", name, synopsis_of(*app));
+  }
+};
 
 int run(int argc, char** argv) {
   CLI::App app{"The tools of pmpiaccel, which speeds up MPI collectives on GPU buffers.",
                "pmpiaccel"};
   app.set_version_flag("--version", "pmpiaccel " PACKAGE_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);
+  app.formatter(std::make_shared<HelpFormatter>());
 
   std::map<const CLI::App*, Action> actions;
   std::string examples;
@@ -45,26 +66,36 @@ int run(int argc, char** argv) {
     actions[own] = subcommand.declare(*own);
     examples += fmt::format("  {}\n", subcommand.example);
   }
-  app.footer(fmt::format(
-      "Examples:\n{}\nEach subcommand has its own --help. The exit status is {} for success, {} "
-      "for a failure,\nand {} for a mistake on the command line.",
-      examples, kSucceeded, kFailed, kBadUsage));
+  std::string statuses;
+  for (const auto& [status, meaning] : kExitStatuses)
+    statuses += fmt::format("\n  {:<3}  {}", status, meaning);
+  app.footer(fmt::format("Examples:\n{}\nEach subcommand has its own --help.\n\nExit status:{}",
+                         examples, statuses));
+  app.add_flag_callback(
+      "--manual", [&] { throw CLI::CallForVersion(manual_page(app), kSucceeded); },
+      "Print the manual page, for man -l -");
 
+  // Under a launcher all ranks have the same command line, and one answer to it is enough.
   try {
-    app.parse(argc, argv);
+    app.parse(set_program_aside(app, argc, argv), argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError::Subcommand(1);
-    return actions.at(app.get_subcommands().front())();
+    const CLI::App* chosen = app.get_subcommands().front();
+    if (chosen->remaining_size() > 0) throw CLI::ExtrasError(chosen->remaining());
+    return actions.at(chosen)();
   } catch (const CLI::Success& request) {
-    return is_later_rank() ? kSucceeded : app.exit(request);
+    return launcher::is_first_rank() ? app.exit(request) : kSucceeded;
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
     const std::string name = chosen.empty() ? "" : chosen.front()->get_name() + ' ';
-    if (!is_later_rank()) complain(fmt::format("{} (see pmpiaccel {}--help)", error.what(), name));
+    if (launcher::is_first_rank())
+      complain(fmt::format("{} (see pmpiaccel {}--help)", error.what(), name));
     return kBadUsage;
   }
 }
 
 }  // namespace
+
+std::span<char*> program_words() { return program; }
 
 void complain(std::string_view message) {
   std::fprintf(stderr, "pmpiaccel: %.*s\n", static_cast<int>(message.size()), message.data());

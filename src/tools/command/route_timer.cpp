@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "runtime/control.h"
 #include "tools/bench/timing.h"
+#include "tools/command/subcommand.h"
 
 namespace pmpiaccel::command {
 namespace {
@@ -28,6 +29,19 @@ void take_over_library() {
   if (report < 0 || fcntl(report, F_SETFL, O_APPEND) != 0)
     throw std::system_error(errno, std::generic_category(), "memfd_create");
   setenv(kReportVariable, fmt::format("/proc/self/fd/{}", report).c_str(), 1);
+}
+
+int with_job(const std::function<int(const bench::Job&)>& work) {
+  const bench::Job job;
+  try {
+    return work(job);
+  } catch (const bench::Stop& stop) {
+    if (job.rank() == 0) complain(stop.what());
+    return stop.status;
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return MPI_Abort(MPI_COMM_WORLD, kFailed);  // the other ranks know nothing of it
+  }
 }
 
 RouteTimer::RouteTimer(const bench::Job& job, int samples) : job_(job) {

@@ -17,6 +17,9 @@ namespace pmpiaccel::command {
 // process. Must come before MPI_Init.
 void take_over_library();
 
+// Runs `work` between MPI_Init and MPI_Finalize, and returns its exit status or that of its error.
+int with_job(const std::function<int(const bench::Job&)>& work);
+
 // All of it is collective, and throws bench::Stop on a wrong result.
 class RouteTimer {
  public:

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string_view>
+#include <utility>
 
 namespace CLI {
 class App;
@@ -13,6 +15,18 @@ namespace pmpiaccel::command {
 constexpr int kSucceeded = 0;
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
+constexpr int kHasProblems = 3;
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+constexpr std::pair<int, const char*> kExitStatuses[] = {
+    {kSucceeded, "success"},
+    {kFailed, "a failure"},
+    {kBadUsage, "a mistake on the command line"},
+    {kHasProblems, "check: every result was right, but something needs attention"},
+    {kCannotRun, "run: the program can't be run"},
+    {kNotFound, "run: there is no such program. Otherwise the status is the program's"},
+};
 
 // Runs once the command line has been parsed, and returns the exit status. An exception becomes one
 // line on stderr, with kBadUsage for a CLI::ParseError and kFailed for any other.
@@ -22,6 +36,10 @@ using Action = std::function<int()>;
 #define SUBCOMMAND(name, summary, example) Action declare_##name(CLI::App& subcommand);
 #include "tools/command/subcommands.def"
 #undef SUBCOMMAND
+
+// For a subcommand that is a `prefix_command`: the words after its options, exactly as given. A
+// null pointer follows them.
+std::span<char*> program_words();
 
 // Prints "pmpiaccel: MESSAGE" on stderr.
 void complain(std::string_view message);

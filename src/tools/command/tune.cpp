@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/sizes.h"
@@ -34,6 +35,7 @@ struct TuneOptions {
   std::int64_t max = 64 << 20;
   int seconds = 120;
   int samples = 50;
+  bool json = false;
 };
 
 class Tuner {
@@ -132,6 +134,27 @@ class Tuner {
                               fit_ranges(survey.times()));
   }
 
+  std::string as_json() const {
+    using Json = nlohmann::ordered_json;
+    Json times = Json::array();
+    for (const auto& [collective, survey] : surveys_) {
+      for (const TimesAtSize& size : survey.times()) {
+        for (const auto& [route, seconds] : size.seconds) {
+          times.push_back({{"call", name_of(collective)},
+                           {"bytes", size.bytes},
+                           {"route", name_of(route)},
+                           {"seconds", seconds}});
+        }
+      }
+    }
+    const Json whole{{"format", 1},
+                     {"file", std::filesystem::absolute(options_.output)},
+                     {"ranks", job_.ranks()},
+                     {"nodes", job_.nodes()},
+                     {"times", times}};
+    return whole.dump(2, ' ', false, Json::error_handler_t::replace);
+  }
+
   void write(const TuningOutput& output) const {
     std::vector<std::string> tables;
     for (const auto& [collective, survey] : surveys_) {
@@ -146,6 +169,7 @@ class Tuner {
       fmt::print("{}", merge_tables("", text, options_.output));
       throw Error(fmt::format("{}; the tables are on standard output instead", error.what()));
     }
+    if (options_.json) return fmt::print("{}\n", as_json());
     fmt::print("Wrote {}. To use it, set PMPIACCEL_TUNING to that path.\n",
                std::filesystem::absolute(options_.output).string());
   }
@@ -160,17 +184,10 @@ class Tuner {
 int tune(const TuneOptions& options) {
   if (options.min > options.max) throw CLI::ValidationError("--min is larger than --max");
   take_over_library();
-  const bench::Job job;
-  try {
+  return with_job([&](const bench::Job& job) {
     Tuner(job, options).run();
-  } catch (const bench::Stop& stop) {
-    if (job.rank() == 0) complain(stop.what());
-    return stop.status;
-  } catch (const std::exception& error) {
-    complain(error.what());
-    MPI_Abort(MPI_COMM_WORLD, kFailed);  // the other ranks know nothing of it
-  }
-  return kSucceeded;
+    return kSucceeded;
+  });
 }
 
 void add_size_option(CLI::App& app, const char* name, std::int64_t& bytes,
@@ -224,6 +241,7 @@ Action declare_tune(CLI::App& subcommand) {
   add_size_option(subcommand, "--max", options->max, "No size is larger");
   add_count("--seconds", options->seconds, "Begin no new size after this long");
   add_count("--samples", options->samples, "The most calls for one median");
+  subcommand.add_flag("--json", options->json, "Print the times as JSON");
   return [options] { return tune(*options); };
 }
 

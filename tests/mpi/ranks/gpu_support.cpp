@@ -135,7 +135,7 @@ SCENARIO(file_calls_refuse) {
   REFUSED(MPI_File_read_at_all, file, 0, device.data(), 4, MPI_INT, MPI_STATUS_IGNORE);
   REFUSED(MPI_File_iwrite_shared, file, device.data(), 4, MPI_INT, &request);
   REFUSED(MPI_File_read_all_begin, file, device.data(), 4, MPI_INT);
-  REFUSED(MPI_File_read_all_end, file, device.data(), MPI_STATUS_IGNORE);
+  OK(MPI_File_read_all_end(file, device.data(), MPI_STATUS_IGNORE));
 
   // Only the datatype leads to the device.
   MPI_Aint address = 0;
