@@ -57,13 +57,15 @@ void wait_from_the_last(Requests& requests) {
 }
 
 // Rank 1 starts only once all of rank 0's are pending, and on many communicators in another order.
-void reductions(int count, bool on_many, void (*complete)(Requests&)) {
+void reductions(int count, int communicators, void (*complete)(Requests&)) {
   Requests requests(count);
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);
-  if (on_many) std::ranges::shuffle(order, std::mt19937(count));
+  std::mt19937 random(count);
+  for (auto round = order.begin(); round != order.end(); round += communicators)
+    std::shuffle(round, round + communicators, random);
   const auto start = [&](int i) {
-    MPI_Iallreduce(MPI_IN_PLACE, place(i), 1, MPI_DOUBLE, MPI_SUM, copies[on_many ? i : 0],
+    MPI_Iallreduce(MPI_IN_PLACE, place(i), 1, MPI_DOUBLE, MPI_SUM, copies[i % communicators],
                    &requests[i]);
   };
   for (int i = 0; rank == 0 && i < count; ++i) start(i);
@@ -126,11 +128,13 @@ int main(int argc, char** argv) try {
     fmt::print("{:<44} {:>9} {:>9} {:>6}\n", "µs of CPU time for", kUsual, kMany, "ratio");
   }
   measure("Iallreduce on one communicator, Waitall",
-          [](int count) { reductions(count, false, wait_for_all); });
+          [](int count) { reductions(count, 1, wait_for_all); });
   measure("Iallreduce on one communicator, Wait on each",
-          [](int count) { reductions(count, false, wait_from_the_last); });
+          [](int count) { reductions(count, 1, wait_from_the_last); });
+  measure("Iallreduce on 100 communicators, Waitall",
+          [](int count) { reductions(count, kUsual, wait_for_all); });
   measure("Iallreduce on as many communicators, Waitall",
-          [](int count) { reductions(count, true, wait_for_all); });
+          [](int count) { reductions(count, count, wait_for_all); });
   measure("Irecv and Isend, Waitall", [](int count) { messages(count, false, wait_for_all); });
   measure("Irecv and Isend, Wait on each",
           [](int count) { messages(count, false, wait_from_the_last); });

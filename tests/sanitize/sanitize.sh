@@ -13,6 +13,8 @@ rm -rf "$reports"
 mkdir "$reports"
 # Some tests crash on purpose, or ask for more memory than there is.
 common=log_path=$reports/report:handle_segv=0:allocator_may_return_null=1
+# GCC 12's runtime can misread a block of thread-local storage, and its leak check then crashes.
+common+=:intercept_tls_get_addr=0
 export ASAN_OPTIONS=$common:detect_stack_use_after_return=1:quarantine_size_mb=64:${ASAN_OPTIONS:-}
 export LSAN_OPTIONS=suppressions=$here/ucx-leaks.supp:print_suppressions=0:${LSAN_OPTIONS:-}
 export UBSAN_OPTIONS=$common:print_stacktrace=1:print_summary=1:${UBSAN_OPTIONS:-}

@@ -8,12 +8,6 @@ node=$(dirname "$0")/../unit/two_sockets.xml
 
 explain() { run ./pmpiaccel explain "$@"; }
 
-# says PATTERN...: the last run succeeded, and each pattern matches a line.
-says() {
-  local pattern
-  for pattern; do ended_with 0 out "$pattern" || return; done
-}
-
 lacks() { ((status == 0)) && ! grep -Eq -- "$1" "$scratch/out"; }
 
 # refused STATUS PATTERN: with one line, and nothing on stdout.

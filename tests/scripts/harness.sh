@@ -30,6 +30,15 @@ expect() {
 # ended_with STATUS out|err PATTERN: a fact about the last run.
 ended_with() { ((status == $1)) && grep -Eq -- "$3" "$scratch/$2"; }
 
+# says PATTERN...: the last run succeeded, and each pattern matches a line.
+says() {
+  local pattern
+  for pattern; do ended_with 0 out "$pattern" || return; done
+}
+
+# said_once STATUS PATTERN: the last run ended so, and this is all that it wrote to stderr.
+said_once() { ended_with "$1" err "$2" && (($(wc -l <"$scratch/err") == 1)); }
+
 # took CALL=ROUTE...: the last run's report on stderr has exactly these, besides calls on host memory.
 # A call for large counts stands for the plain one.
 took() {

@@ -7,9 +7,6 @@ set -u
 file=$scratch/tuning.toml
 tune=(./pmpiaccel tune --output "$file" --samples 2)
 
-# said_once STATUS PATTERN: the last run ended so, and this is all that it wrote to stderr.
-said_once() { ended_with "$1" err "$2" && (($(wc -l <"$scratch/err") == 1)); }
-
 # table CALL RANKS NODES: "FROM ROUTE" for each range of that table in $file, in bytes.
 table() {
   awk -F'"' -v wanted="[[$1]] $2 $3" '

@@ -354,4 +354,18 @@ Test(recorded, dgx2_without_nvlink_follows_its_nested_switches) {
   });
 }
 
+Test(machine, ranks_take_different_near_gpus_in_blocks_and_in_turn) {
+  for (int domains = 1; domains <= 8; ++domains) {
+    for (int near = 1; near <= 8; ++near) {
+      for (const bool in_blocks : {true, false}) {
+        std::set<std::pair<int, int>> taken;
+        for (int rank = 0; rank < near * domains; ++rank)
+          taken.emplace(in_blocks ? rank / near : rank % domains,
+                        pick_among_near(rank, near, near * domains));
+        cr_expect_eq(std::ssize(taken), near * domains, "%d domains of %d", domains, near);
+      }
+    }
+  }
+}
+
 }  // namespace pmpiaccel::plan

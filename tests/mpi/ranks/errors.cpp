@@ -79,6 +79,24 @@ void compare_with_the_mpi(const Caller& caller, const Mistake& mistake, int coun
   }
 }
 
+#ifdef OPEN_MPI
+// The blocks are apart, so Open MPI takes this. MPICH refuses it for its one base address.
+SCENARIO(alltoallv_within_one_buffer) {
+  const std::array counts{1, 1};
+  const std::array sent_from{0, 1};
+  const std::array received_at{2, 3};
+  for (const Memory memory : {Memory::device, world_rank() == 0 ? Memory::host : Memory::device}) {
+    const Buffer both(4 * sizeof(int), {memory});
+    std::array values{10 * world_rank(), 10 * world_rank() + 1, -1, -1};
+    OK(cudaMemcpy(both.data(), values.data(), sizeof values, cudaMemcpyDefault));
+    OK(MPI_Alltoallv(both.data(), counts.data(), sent_from.data(), MPI_INT, both.data(),
+                     counts.data(), received_at.data(), MPI_INT, MPI_COMM_WORLD));
+    OK(cudaMemcpy(values.data(), both.data(), sizeof values, cudaMemcpyDefault));
+    CHECK(values[2] == world_rank() && values[3] == 10 + world_rank());
+  }
+}
+#endif
+
 std::vector<Mistake> common_mistakes(MPI_Datatype uncommitted) {
   return {{"no type", [](Arguments& a) { a.send_type = MPI_DATATYPE_NULL; }},
           {"an uncommitted type", [=](Arguments& a) { a.send_type = uncommitted; }},

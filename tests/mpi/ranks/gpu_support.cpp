@@ -111,6 +111,7 @@ SCENARIO(one_sided_calls_refuse) {
             window, &request);
     REFUSED(MPI_Fetch_and_op, host, device, MPI_INT, 0, 0, MPI_SUM, window);
     REFUSED(MPI_Compare_and_swap, host, device, host + 1, MPI_INT, 0, 0, window);
+    OK(MPI_Fetch_and_op(device, host, MPI_INT, 0, 0, MPI_NO_OP, window));
     OK(MPI_Put(device, 0, MPI_INT, 0, 0, 0, MPI_INT, window));
   }
   const Array<int> managed(4, {8}, {Memory::managed});

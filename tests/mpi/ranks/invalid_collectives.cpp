@@ -1,4 +1,5 @@
 // Mistakes in every collective, which must get the answer that the MPI gives on host buffers.
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -73,6 +74,9 @@ bool is_refused(const std::function<int()>& call) {
   CHECK(child >= 0);
   if (child == 0) {
     close(STDERR_FILENO);
+    using SetPath = void (*)(const char*);
+    if (void* set_path = dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path"))
+      reinterpret_cast<SetPath>(set_path)("stderr");
     for (const int number : {SIGSEGV, SIGABRT}) std::signal(number, _exit);
     _exit(call() != MPI_SUCCESS ? 0 : 1);
   }

@@ -121,15 +121,24 @@ ON_EACH_ROUTE(communicators, come_and_go,
               .scenarios = {"splits_by_turns", "freed_with_a_call_pending"}, .ranks = 4)
 ON_EACH_ROUTE(communicators, many_copies, .scenarios = {"many_copies"})
 
+#ifdef OPEN_MPI
+Test(arguments, alltoallv_within_one_buffer) {
+  const Launch launch(
+      {.scenarios = {"alltoallv_within_one_buffer"}, .needs = Needs::separate_gpus, .seconds = 30});
+  launch.expect_success();
+  cr_expect(routes_in(launch.report()) == Routes({staged, direct}));
+}
+#endif
+
 // Without MPI_Init there is no report, so the log has to show the route.
 Test(communicators, session_alone) {
   const Launch launch(
       {.scenarios = {"session_alone"}, .variables = {"PMPIACCEL_LOG=info"}, .may_log = true});
   launch.expect_success();
-  cr_expect_eq(lines_with(launch.err, {"warn", "MPI_Init"}), 2, "%s", launch.story());
-  cr_expect_eq(lines_with(launch.err, {" took "}), 6, "%s", launch.story());
+  cr_expect_eq(lines_with(launch.err, {"warn", "MPI_Init"}), 1, "%s", launch.story());
+  cr_expect_eq(lines_with(launch.err, {" took "}), 3, "%s", launch.story());
   for (const char* call : kMainCallNames) {
-    cr_expect_eq(lines_with(launch.err, {call, " took staged"}), 2, "%s", launch.story());
+    cr_expect_eq(lines_with(launch.err, {call, " took staged"}), 1, "%s", launch.story());
   }
 }
 

@@ -43,7 +43,7 @@ void check_sessions(const char* scenario) {
   const Launch launch({.scenarios = {scenario}, .may_log = true});
   launch.expect_success();
   const int warnings = lines_with(launch.err, {"MPI_Init wasn't seen", "staged"});
-  cr_expect(warnings >= 2 && warnings == std::ssize(lines_of(launch.err)), "%s", launch.story());
+  cr_expect(warnings >= 1 && warnings == std::ssize(lines_of(launch.err)), "%s", launch.story());
 }
 
 void expect_both_mpis_named(const Launch& launch) {

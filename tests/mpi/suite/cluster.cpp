@@ -6,8 +6,6 @@
 namespace mpitest {
 namespace {
 
-constexpr Needs kSimulator = Needs::simulator;
-constexpr const char* kNoNccl = "SIM_NCCL_VERSION=0";
 constexpr const char* kNoMappings = "PMPIACCEL_MAP_BUDGET=0";
 constexpr const char* kSmallSegments = "PMPIACCEL_SEGMENT=20K";
 

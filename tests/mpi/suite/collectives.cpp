@@ -4,11 +4,9 @@
 namespace mpitest {
 namespace {
 
-constexpr Needs kSimulator = Needs::simulator;
 constexpr Needs kApart = Needs::separate_gpus;
 constexpr const char* kNoMappings = "PMPIACCEL_MAP_BUDGET=0";
 constexpr const char* kLeastScratch = "PMPIACCEL_SCRATCH=2M";
-constexpr const char* kNoNccl = "SIM_NCCL_VERSION=0";
 
 // The longer scenarios take turns among the sizes of job, unless soaking.
 Words scenarios_for(Route route, int ranks) {

@@ -83,7 +83,7 @@ void expect_nothing_left(const Process& job, int ranks) {
   }
 }
 
-// `told` of the survivors must name the dead rank.
+// `told` of the nodes must name the dead rank.
 void expect_survivors(const Death& death, int told) {
   const Process job = run(death, false);
   expect_nothing_left(job, death.ranks);
@@ -103,7 +103,7 @@ void expect_end(const Death& death) {
 }  // namespace
 
 Test(dead_peer, before_its_vote) {
-  expect_survivors({.words = "blocking", .ranks = 3}, 2);
+  expect_survivors({.words = "blocking", .ranks = 3}, 1);
   expect_survivors({"nonblocking"}, 1);
 }
 
@@ -120,7 +120,7 @@ AFTER_ITS_VOTE(staged, "voted")
 // Its neighbour tells the other node.
 Test(dead_peer, after_its_vote_across_nodes) {
   for (const Route route : {nccl, hierarchical, netring})
-    expect_survivors({"voted", route, 4, 2}, 3);
+    expect_survivors({"voted", route, 4, 2}, 2);
 }
 
 // The other node has only the time limit.

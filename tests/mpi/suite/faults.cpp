@@ -9,8 +9,6 @@
 namespace mpitest {
 namespace {
 
-constexpr const char* kNoNccl = "SIM_NCCL_VERSION=0";
-
 // One form of the call, and the stages of the scenario in which that rank meets faults.
 struct Variant {
   std::string form;
@@ -117,7 +115,9 @@ std::string judge(const Launch& launch, const Job& job, int rank, bool fatal) {
   bool good = others == 0 && !launch.timed_out() && lines_with(launch.out, {"signal 11"}) == 0;
   if (launch.status == 0) {
     for (int each = 0; each < job.ranks; ++each) good &= launch.has_file(tally_file(each));
-    good &= failed_calls == explained && std::ssize(lines_of(launch.out)) == failed_calls;
+    // Ranks on a node that have the same message share a line.
+    good &= explained <= failed_calls && (explained > 0) == (failed_calls > 0) &&
+            std::ssize(lines_of(launch.out)) == failed_calls;
   } else {
     // The program can't set a handler before MPI_Init.
     good &= explained > 0 && (fatal || endings > 0 || lines_with(launch.err, {"MPI_Init:"}) > 0);
@@ -241,14 +241,15 @@ SWEEP(bcube, reduction, "", when_warm(1), .nodes = 2)
 SWEEP(staged, reduction_across_nodes, "", on_rank(1), .nodes = 2)
 SWEEP(staged, exchange_across_nodes, "exchange", when_warm(1), .nodes = 2)
 
-Test(faults, before_the_vote_are_explained_by_every_rank) {
+Test(faults, before_the_vote_are_explained_on_every_node) {
   for (const int nodes : {1, 2}) {
     for (const char* form : {"first,blocking", "first,nonblocking"}) {
       const Job job =
           job_for({.ranks = 3, .nodes = nodes, .forced = nccl}, form, "cuPointerGetAttributes@1:1");
       const Launch launch(job);
       cr_expect(judge(launch, job, 1, false) == "errors", "%s", launch.story());
-      cr_expect_eq(lines_with(launch.err, {"cuPointerGetAttributes"}), 3, "%s", launch.story());
+      cr_expect_eq(lines_with(launch.err, {"cuPointerGetAttributes"}), 1 + nodes, "%s",
+                   launch.story());
     }
   }
 }
@@ -256,6 +257,11 @@ Test(faults, before_the_vote_are_explained_by_every_rank) {
 Test(faults, in_the_mpis_own_call_end_the_job) {
   for (const char* form : {"first,blocking", "first,nonblocking", "first,persistent"})
     expect_outcome("ended", {.nodes = 2}, form, "cuMemcpyAsync@1:1");
+}
+
+Test(faults, before_a_testimony_end_the_job) {
+  expect_outcome("ended", {.variables = {"PMPIACCEL_VERIFY=1"}}, "first,blocking",
+                 "cuMemcpyAsync@1:1");
 }
 
 Test(faults, after_the_mpis_own_call_stay_on_their_rank) {

@@ -7,11 +7,6 @@
 namespace mpitest {
 namespace {
 
-int setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? std::stoi(value) : 0;
-}
-
 std::vector<int> node_sizes(const Job& job) {
   std::vector<int> sizes = job.nodes.sizes;
   const int count = job.nodes.count;
@@ -80,7 +75,8 @@ void add_sanitizer_exceptions(const Job& job, Words& variables) {
   add("finishes_with_no_mpi_call", "TSAN_OPTIONS", "ignore_interceptors_accesses=1");
   // What the parent's other threads hold looks lost in a forked child.
   add("forks", "LSAN_OPTIONS", "detect_leaks=0");
-  add("invalid_", "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/invalid-calls.supp");
+  for (const char* scenario : {"invalid_", "nothing_outlives_finalize"})
+    add(scenario, "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/mpich-leaks.supp");
   for (const char* scenario : {"ranks_disagree", "buffers_overrun", "input_changes_too_early"})
     add(scenario, "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/given-up-calls.supp");
 }
@@ -103,13 +99,18 @@ void skip_if_impossible(const Job& job) {
   if (job.counts_beyond_int && !kHasWideCalls) cr_skip_test("this MPI has no large-count calls");
   if (!on_hardware() || job.needs == Needs::no_cuda) return;
   if (job.needs == Needs::simulator) cr_skip_test("needs the simulator");
-  const int gpus = setting("TEST_GPUS");
+  const int gpus = number_in("TEST_GPUS");
   if (gpus < gpus_of(job) && (gpus > 1 || job.needs == Needs::separate_gpus)) {
     cr_skip_test("needs %d GPUs", gpus_of(job));
   }
 }
 
 }  // namespace
+
+int number_in(const char* variable, int otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' ? std::stoi(value) : otherwise;
+}
 
 bool is_open_mpi() {
 #ifdef OPEN_MPI
@@ -119,8 +120,8 @@ bool is_open_mpi() {
 #endif
 }
 
-bool on_hardware() { return setting("TEST_GPUS") > 0; }
-bool soaking() { return setting("TEST_SOAK") != 0; }
+bool on_hardware() { return number_in("TEST_GPUS") > 0; }
+bool soaking() { return number_in("TEST_SOAK") != 0; }
 
 void skip_without(const char* tool) {
   if (on_hardware() && Process({}, {tool, "--version"}, 60).status != 0)
@@ -163,7 +164,7 @@ struct Launch::Plan {
   }
 
   void use_mpiexec(const Job& job) {
-    const int gpus = std::min(gpus_of(job), setting("TEST_GPUS"));
+    const int gpus = std::min(gpus_of(job), number_in("TEST_GPUS"));
     variables.insert(variables.end(),
                      {"NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1", text("TEST_GPUS=", gpus)});
     command = {built("start-ranks"), "-n", text(job.ranks)};

@@ -17,6 +17,8 @@ enum class Needs {
   no_cuda,  // only mpiexec and the library
 };
 
+constexpr Needs kSimulator = Needs::simulator;
+constexpr const char* kNoNccl = "SIM_NCCL_VERSION=0";
 constexpr const char* kReportFile = "report.json";
 constexpr const char* kNoThreadMultiple = "PMPIACCEL_THREAD_MULTIPLE=0";
 
@@ -55,6 +57,7 @@ struct Job {
   bool counts_beyond_int = false;
 };
 
+int number_in(const char* variable, int otherwise = 0);
 bool is_open_mpi();
 bool on_hardware();
 bool soaking();

@@ -13,18 +13,11 @@
 namespace mpitest {
 namespace {
 
-constexpr Needs kSimulator = Needs::simulator;
 constexpr const char* kThreaded = "threaded_programs";
 constexpr const char* kOneThread = "programs";
 constexpr const char* kVerify = "PMPIACCEL_VERIFY=1";
 constexpr const char* kTimeout = "PMPIACCEL_TIMEOUT=10m";
-constexpr const char* kNoNccl = "SIM_NCCL_VERSION=0";
 constexpr const char* kSmallSegments = "PMPIACCEL_SEGMENT=32K";
-
-int number_in(const char* variable, int otherwise) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? std::stoi(value) : otherwise;
-}
 
 Steps generate(int first_seed, int count, int ranks) {
   Steps all;

@@ -4,8 +4,6 @@
 namespace mpitest {
 namespace {
 
-constexpr Needs kSimulator = Needs::simulator;
-
 // Three PCI switches, each with the GPUs on two of the buses from 0x11 to 0x32.
 std::string switches_xml() {
   const char* sets = R"(cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
@@ -76,7 +74,7 @@ void expect_error_everywhere(const std::string& scenario, const std::string& cal
                        .may_log = true});
   launch.expect_success();
   launch.expect_routes({route, staged});
-  cr_expect_eq(lines_with(launch.err, {" error: "}), 3, "%s", launch.story());
+  cr_expect_eq(lines_with(launch.err, {" error: "}), 2, "%s", launch.story());
   cr_expect_eq(lines_with(launch.err, {"[1] error: ", call}), 1, "%s", launch.story());
 }
 

@@ -164,8 +164,8 @@ Test(settings, each_log_level_adds_lines) {
   cr_expect(log_at("error").empty());
   cr_expect_eq(lines_of(log_at("")).size(), 1);
   const std::string info = log_at("Info");
-  cr_expect_eq(lines_with(info, {" took "}), 10, "%s", info.c_str());
-  cr_expect_eq(lines_with(info, {"pmpiaccel[1] info", "MPI_Allreduce", "took oneshot"}), 1, "%s",
+  cr_expect_eq(lines_with(info, {" took "}), 5, "%s", info.c_str());
+  cr_expect_eq(lines_with(info, {"pmpiaccel[0] info", "MPI_Allreduce", "took oneshot"}), 1, "%s",
                info.c_str());
   cr_expect_eq(lines_with(info, {"debug"}), 0, "%s", info.c_str());
   cr_expect_eq(lines_with(log_at("DEBUG"), {" took "}), 20);

@@ -9,7 +9,6 @@
 namespace mpitest {
 namespace {
 
-constexpr Needs kSimulator = Needs::simulator;
 constexpr const char* kNoNvml = "SIM_FAIL=nvmlInit";
 constexpr const char* kOneGpuEach = "export CUDA_VISIBLE_DEVICES=$PMI_RANK";
 // NVLink joins 0 2 4 1 5 3 in a cycle, and PCIe the rest.
@@ -94,7 +93,7 @@ Test(topology, equal_nvlinks_need_neither_hwloc_nor_nvml) {
   on_pcie.may_log = true;
   const Launch launch(on_pcie);
   launch.expect_success();
-  cr_expect_eq(lines_with(launch.err, {"missing.xml: No such file"}), 4, "%s", launch.story());
+  cr_expect_eq(lines_with(launch.err, {"missing.xml: No such file"}), 1, "%s", launch.story());
 }
 
 Test(topology, two_sockets_make_an_uneven_fabric) {
