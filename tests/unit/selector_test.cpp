@@ -7,7 +7,7 @@
 namespace pmpiaccel::plan {
 namespace {
 
-constexpr std::int64_t kLarge = 1 << 30;
+constexpr std::int64_t kLargeBytes = 1 << 30;
 constexpr std::int64_t kAllreduceCrosses = across_nodes_from_bytes(Collective::allreduce);
 constexpr std::int64_t kBlockCrosses = across_nodes_from_bytes(Collective::alltoallv);
 
@@ -73,7 +73,7 @@ Situation random_situation() {
     call.bytes = largest;
     call.kernels_reduce = !rarely();
     call.nccl_reduces = call.kernels_reduce && coin();
-    call.ordered = rarely() && largest * call.ranks <= kLarge;
+    call.ordered = rarely() && largest * call.ranks <= kLargeBytes;
     call.no_vote = never_votes(call);
   }
   if (rarely()) call.no_vote = kSomeOnHost;
@@ -272,7 +272,7 @@ Test(selector, alltoallv_across_nodes) {
   cr_assert(automatic(without(call, Facility::nccl)).build == direct_exchange);
   cr_assert(automatic(sharing(call)).build == hierarchical_exchange);
   cr_assert(automatic(without(sharing(call), Facility::node_buffers)).build == through_scratch);
-  const Situation alone = without(plain_alltoallv(8, kLarge, 8), Facility::nccl);
+  const Situation alone = without(plain_alltoallv(8, kLargeBytes, 8), Facility::nccl);
   cr_assert(automatic(alone).is_the_mpis());
   cr_assert(automatic(nonblocking(alone)).build == through_messages);
 }
@@ -310,7 +310,7 @@ Test(selector, a_forced_route_runs_if_it_can_and_otherwise_auto_decides) {
 }
 
 Test(selector, a_tuned_route_comes_between_a_forced_one_and_autos) {
-  const Situation call = plain_allreduce(8, kLarge, 2);
+  const Situation call = plain_allreduce(8, kLargeBytes, 2);
   cr_assert(choose(call, {.tuned = Route::bcube}).algorithm->route == Route::bcube);
   cr_assert(choose(call, {Route::netring, Route::bcube}).algorithm->route == Route::netring);
   const Choice refused = choose(call, {Route::ring, Route::bcube});
@@ -365,12 +365,12 @@ Test(selector, considering_agrees_with_choosing) {
 }
 
 Test(selector, considering_says_why) {
-  const Situation call = without(plain_allreduce(8, kLarge, 2), Facility::nccl);
+  const Situation call = without(plain_allreduce(8, kLargeBytes, 2), Facility::nccl);
   cr_assert_eq(objection_to(Route::nccl, call), kNcclFailed);
   cr_assert_eq(objection_to(Route::ring, call), kOnSeveralNodes);
   cr_assert_eq(objection_to(Route::bcube, call), kPastThreshold);
   cr_assert_null(objection_to(Route::netring, call));
-  cr_assert_eq(objection_to(Route::nccl, sharing(plain_allreduce(8, kLarge, 2))), kSomeShare);
+  cr_assert_eq(objection_to(Route::nccl, sharing(plain_allreduce(8, kLargeBytes, 2))), kSomeShare);
 }
 
 Test(selector, which_routes_cross_nodes) {

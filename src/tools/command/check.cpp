@@ -145,17 +145,16 @@ class Checker {
   }
 
   // After an error the ranks are out of step, so one of those that have it reports for all.
+  static void end_job(MPI_Comm* /*comm*/, int* /*code*/, ...) {
+    if (at_work->job_.rank() != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
+    at_work->note(at_work->failure("a call ended with an error, or hung"), true);
+    PMPI_Abort(MPI_COMM_WORLD, at_work->finish(true));
+  }
+
   void end_job_on_errors() {
-    static Checker* checker = nullptr;
-    checker = this;
+    at_work = this;
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    PMPI_Comm_create_errhandler(
-        [](MPI_Comm*, int*, ...) {
-          if (checker->job_.rank() != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
-          checker->note(checker->failure("a call ended with an error, or hung"), true);
-          PMPI_Abort(MPI_COMM_WORLD, checker->finish(true));
-        },
-        &handler);
+    PMPI_Comm_create_errhandler(end_job, &handler);
     PMPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     PMPI_Errhandler_free(&handler);
   }
@@ -174,6 +173,7 @@ class Checker {
     return status;
   }
 
+  static inline Checker* at_work = nullptr;
   const bench::Job& job_;
   bool json_;
   Route route_{};  // that is being tried
@@ -195,7 +195,7 @@ int check(bool json) {
 
 Action declare_check(CLI::App& subcommand) {
   subcommand.prefix_command()->footer(kFooter);
-  const CLI::Option* json = subcommand.add_flag("--json", "Print JSON");
+  const CLI::Option* json = subcommand.add_flag("--json")->description("Print JSON");
   return [json] { return check(json->count() > 0); };
 }
 

@@ -100,7 +100,7 @@ std::string machine_text(const JobNode& node) {
 
 std::string ring_text(const JobNode& node) {
   const std::vector<int> ring = gpu_ring(node.machine);
-  if (ring.empty()) return fmt::format("none: {}", plan::kNoRing);
+  if (ring.empty()) return fmt::format("none: {}", plan::kNoRing->text);
   std::vector<int> numbers;
   std::map<plan::Way::Via, int> hops;
   for (std::size_t i = 0; i < ring.size(); ++i) {

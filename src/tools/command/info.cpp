@@ -123,8 +123,9 @@ void print_settings_as_markdown() {
 }  // namespace
 
 Action declare_info(CLI::App& subcommand) {
-  CLI::Option* json = subcommand.add_flag("--json", "Print JSON")->option_text(" ");
-  CLI::Option* markdown = subcommand.add_flag("--markdown", "Print the manual's table of settings")
+  CLI::Option* json = subcommand.add_flag("--json")->description("Print JSON")->option_text(" ");
+  CLI::Option* markdown = subcommand.add_flag("--markdown")
+                              ->description("Print the manual's table of settings")
                               ->excludes(json)
                               ->option_text(" ");
   return [json, markdown] {

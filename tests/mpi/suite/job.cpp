@@ -75,7 +75,7 @@ void add_sanitizer_exceptions(const Job& job, Words& variables) {
   add("finishes_with_no_mpi_call", "TSAN_OPTIONS", "ignore_interceptors_accesses=1");
   // What the parent's other threads hold looks lost in a forked child.
   add("forks", "LSAN_OPTIONS", "detect_leaks=0");
-  for (const char* scenario : {"invalid_", "nothing_outlives_finalize"})
+  for (const char* scenario : {"invalid_", "nothing_outlives_finalize", "count_possible_copies"})
     add(scenario, "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/mpich-leaks.supp");
   for (const char* scenario : {"ranks_disagree", "buffers_overrun", "input_changes_too_early"})
     add(scenario, "LSAN_OPTIONS", "suppressions=" SOURCE_DIR "/tests/sanitize/given-up-calls.supp");
