@@ -30,7 +30,7 @@ run "$pmpiaccel" run printf '<%s>\n' "${words[@]}"
 mapfile -t wanted < <(printf '<%s>\n' "${words[@]}")
 expect "run: arguments as they are" prints "${wanted[@]}"
 run "$pmpiaccel" run --verify -- printenv PMPIACCEL_VERIFY
-expect "run: a switch, and -- before the program" prints 1
+expect "run: a switch, and -- before the program" prints true
 PMPIACCEL_ENABLE=1 PMPIACCEL_LOG=info run "$pmpiaccel" run --enable=off --map-budget 1G \
   printenv PMPIACCEL_{ENABLE,LOG,MAP_BUDGET}
 expect "run: options go before variables" prints off info 1G

@@ -40,16 +40,18 @@ void add_setting(CLI::App& app, const Setting& setting) {
       app.add_option_function<std::string>(name, apply, std::string(setting.help));
   option->take_last()->option_text(setting.value_name.empty() ? " "
                                                               : std::string(setting.value_name));
-  if (setting.value_name.empty()) option->expected(0)->default_str("1");
+  if (setting.value_name.empty()) option->expected(0);
 }
 
-void add_to_list(const char* variable, const std::string& entry) {
-  const char* list = std::getenv(variable);
-  setenv(variable, (list != nullptr && *list != '\0' ? list + (':' + entry) : entry).c_str(), 1);
+// Adds to a list with colons, before or after what it has.
+void add_to_list(const char* variable, const std::string& entry, bool in_front = false) {
+  const char* given = std::getenv(variable);
+  const std::string list = given != nullptr ? given : "";
+  const char* colon = list.empty() ? "" : ":";
+  setenv(variable, (in_front ? entry + colon + list : list + colon + entry).c_str(), 1);
 }
 
-// After the others: a sanitizer must come first, and a tool's PMPI_ calls would pass the library by
-// in either order.
+// After the others, since a sanitizer must come first.
 void preload(const std::filesystem::path& library) {
   const std::string path = library;
   if (path.find_first_of(":;$") != std::string::npos)
@@ -57,7 +59,7 @@ void preload(const std::filesystem::path& library) {
         fmt::format("the loader can't take {:?}: move it to a path without : ; or $", path));
   if (path.find(' ') == std::string::npos) return add_to_list("LD_PRELOAD", path);
   // A space would end the name there.
-  add_to_list("LD_LIBRARY_PATH", library.parent_path());
+  add_to_list("LD_LIBRARY_PATH", library.parent_path(), true);
   add_to_list("LD_PRELOAD", library.filename());
 }
 
