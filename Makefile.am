@@ -32,6 +32,7 @@ SUFFIXES = .cu .fatbin .ptx
 
 include src/library.am
 include src/tools/tools.am
+include src/tools/command/report.am
 
 if WITH_TESTS
 include tests/sim/sim.am

@@ -11,9 +11,33 @@ namespace pmpiaccel::runtime {
 namespace {
 
 using Json = nlohmann::ordered_json;
+// The ordered kind takes quadratic time to read an object with many keys.
+using GivenJson = nlohmann::json;
 
 // Fields may be added within a format.
 constexpr int kFormat = 1;
+constexpr int kMostNesting = 32;
+
+// Before parsing, which would spend a hundred bytes on each bracket.
+void check_nesting(std::string_view json) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < json.size(); ++at) {
+    const char letter = json[at];
+    if (letter == '\\') ++at;
+    if (letter == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (letter == ']' || letter == '}') --depth;
+    if ((letter == '[' || letter == '{') && ++depth > kMostNesting)
+      throw Error(fmt::format("it is nested more than {} deep", kMostNesting));
+  }
+}
+
+const GivenJson::array_t& list(const GivenJson& object, const char* name) {
+  const GivenJson& value = object.at(name);
+  if (!value.is_array()) throw Error(fmt::format("\"{}\" is not a list", name));
+  return value.get_ref<const GivenJson::array_t&>();
+}
 
 void write_totals(const Totals& totals, Json& into) {
   into.update({{"calls", totals.calls},
@@ -25,15 +49,15 @@ void write_totals(const Totals& totals, Json& into) {
 }
 
 template <class Number>
-Number amount(const Json& object, const char* name, bool required = true) {
+Number amount(const GivenJson& object, const char* name, bool required = true) {
   if (!required && !object.contains(name)) return 0;
-  const Json& value = object.at(name);
+  const GivenJson& value = object.at(name);
   if (!value.is_number() || value.get<double>() < 0 || value.get<double>() >= 0x1p64)
     throw Error(fmt::format("\"{}\" is not a number from 0 to 2^64", name));
   return value.get<Number>();
 }
 
-Totals read_totals(const Json& from) {
+Totals read_totals(const GivenJson& from) {
   return {amount<std::uint64_t>(from, "calls"),
           amount<std::uint64_t>(from, "bytes"),
           amount<double>(from, "seconds"),
@@ -81,8 +105,9 @@ void Report::add(const Report& other) {
 }
 
 Report Report::parse(std::string_view json) try {
-  const Json whole = Json::parse(json);
-  if (const Json& format = whole.at("format"); format != kFormat) {
+  check_nesting(json);
+  const GivenJson whole = GivenJson::parse(json);
+  if (const GivenJson& format = whole.at("format"); format != kFormat) {
     throw Error(format.is_number() ? fmt::format("its format is {}, and this release reads {}",
                                                  format.dump(), kFormat)
                                    : "\"format\" is not a number");
@@ -92,15 +117,15 @@ Report Report::parse(std::string_view json) try {
   report.version = whole.value("version", "");
   report.program = whole.value("program", "");
   report.job_seconds = amount<double>(whole, "job_seconds", false);
-  for (const Json& given : whole.at("routes").get_ref<const Json::array_t&>()) {
+  for (const GivenJson& given : list(whole, "routes")) {
     const Path path{given.at("call"), given.at("route"), given.at("reason")};
     Row& row = report.row_for(path);
     row.cure = given.value("cure", row.cure);
-    if (!given.contains("parts")) {
+    if (!given.contains("parts") || list(given, "parts").empty()) {
       row.totals += read_totals(given);
       continue;
     }
-    for (const Json& part : given.at("parts").get_ref<const Json::array_t&>()) {
+    for (const GivenJson& part : list(given, "parts")) {
       report.add(path, {part.at("communicator"), amount<std::uint64_t>(part, "up_to_bytes")},
                  read_totals(part));
     }
