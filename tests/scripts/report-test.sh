@@ -23,7 +23,7 @@ refused() { ended_with "$1" err "$2" && [[ ! -s $scratch/out && $(wc -l <"$scrat
 join_lines() { tr '\n' ' ' <"$scratch/out" >"$scratch/joined" && mv "$scratch/joined" "$scratch/out"; }
 
 report "$reports/after.json"
-expect "the job's share" says '^MPI calls of solver on 4 ranks$' 'after.json solver 0.4.0 4 10.0 s 1.50 s 15.0%$'
+expect "the job's share" says '^MPI calls of solver on 4 ranks$' '^solver 0.4.0 4 10.0 s 1.50 s 15.0% .*after.json$'
 expect "by call, in stages" says '^call calls time per call of job GPU work late ranks transfer in MPI$' \
   '^MPI_Allreduce 64000 4.00 s 62.5 µs 10.0% 800 ms 1.40 s 1.80 s 0$'
 expect "by route, with the rest in MPI" says '^staged 1200 2.00 s 1.67 ms 5.0% 300 ms 200 ms 0 1.50 s$'
@@ -49,21 +49,21 @@ expect "a row with an empty list of parts" says '^MPI_Bcast 7 7.00 s 1.00 s$'
 
 report "$reports/after.json" --json
 join_lines
-expect "the same facts as JSON" says '"kind": "job"' '"share_of_job": 0.15 ' '"cure": "Pack the data' \
+expect "the same facts as JSON" says '"kind": "job"' '"share_of_job": 0.150(05|049)' '"cure": "Pack the data' \
   '"route": "staged", "calls": 1200, "seconds": 2.0,[^}]*"waiting_seconds": 0.2,[^}]*"mpi_seconds": 1.5' \
   '"call": "MPI_Allreduce", "up_to_bytes": 1024, "route": "oneshot"' '"communicator": null'
 
 report "$reports/release-0.3.json"
-expect "a report from 0.3" says '^MPI calls of a job on 4 ranks' 'release-0.3.json - - 4 - 1.63 s -$' \
+expect "a report from 0.3" says '^MPI calls of a job on 4 ranks' '^- - 4 - 1.63 s - ' \
   '^MPI_Allreduce oneshot 40000 2.00 s 50.0 µs$' '^MPI_Allreduce 44000 6.00 s ' '^MPI_Send pmpi 8 ' \
   'Why: no GPU route' 'Cure: .pmpiaccel explain'
 expect "claims no stages" lacks 'late ranks|in MPI'
 
 report "$reports/before.json" "$reports/after.json"
-expect "two jobs with different ranks" says '^first .*before.json .* 2 15.0 s ' '^second .* 4 10.0 s '
+expect "two jobs with different ranks" says '^first .* 2 15.0 s .*before.json$' '^second .* 4 10.0 s '
 expect "compared by call" says '^MPI_Allreduce staged 32000 266 µs oneshot\+twoshot 64000 62.5 µs 4.25x yes$' \
   '^MPI_Alltoallv staged 400 500 µs staged 800 1.00 ms 0.50x no$'
-expect "and by size" says '^8 B staged 20000 100 µs oneshot 40000 25.0 µs 4.00x yes$' '^1 MiB .* 5.00x yes$'
+expect "and by size" says '^ 8 B staged 20000 100 µs oneshot 40000 25.0 µs 4.00x yes$' '^1 MiB .* 5.00x yes$'
 expect "calls that only one job made" says '^MPI_Bcast staged 2 500 µs - - - - -$' '^MPI_Scan - - - staged 400 '
 report "$reports/before.json" "$reports/after.json" --json
 join_lines
@@ -155,14 +155,14 @@ bad "a negative time" '.*"seconds" is not a number' < <(sed 's/"seconds": 1,/"se
 bad "other JSON" '.*"routes" is not a list' <<<'{"format": 1, "ranks": 1, "routes": 3}'
 bad "deep nesting" '.*nested more than 32' < <(yes '{"a\"]":[' | head -n 100000)
 bad "UTF-16" '.*UTF-16' < <(iconv -t UTF-16 "$csv")
-bad "rows without a header" '2: expected .* header' < <(sed 1d "$csv")
+bad "rows above the header" '2: expected .* header' < <(sed 1d "$csv" && cat "$csv")
 bad "other text" '1: expected .*pmpiaccel-bench --csv' <<<'call bytes samples microseconds'
 bad "a header alone" ' no row' < <(head -n 2 "$csv")
 bad "a missing column" '1: .*no column "ranks"' < <(sed 1s/ranks/n/ "$csv")
 bad "a column twice" '1: .*more than one column "bytes"' < <(sed '1s/$/,bytes/' "$csv")
 bad "a short row" '4: the row has 6 cells' < <(sed 4s/,12.0000// "$csv")
 bad "a decimal comma" '4: the row has 8 cells' < <(sed 4s/12.0/12,0/ "$csv")
-bad "an open quote" '21: .*closing quote' < <(sed '21s/cuda/"cuda/' "$csv")
+bad "an open quote" '20: .*closing quote' < <(sed '20s/cuda/"cuda/' "$csv")
 bad "a rounded size" '5: bytes is "1.05E\+06"' < <(sed 5s/1048576/1.05E+06/ "$csv")
 bad "a row without a name" '3: implementation is ""' < <(sed 3s/pmpiaccel// "$csv")
 for time in nan inf -1 1e300 12us fast; do

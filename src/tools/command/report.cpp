@@ -87,10 +87,13 @@ int run_report(const Options& options) try {
 
 Action declare_report(CLI::App& subcommand) {
   const auto options = std::make_shared<Options>();
-  subcommand.add_option("FILE", options->files, "One or two reports, or one or two CSV files")
+  const auto add_file = [options](const std::string& path) { options->files.push_back(path); };
+  subcommand
+      .add_option_function<std::string>("FILE", add_file, "A job's report, or a benchmark's CSV")
       ->required()
-      ->expected(1, 2)
-      ->option_text("[FILE]");
+      ->option_text(" ");
+  subcommand.add_option_function<std::string>("SECOND", add_file, "Another file of the same kind")
+      ->option_text(" ");
   subcommand.add_option("--html", options->html, "Write one page with plots, in place of the text")
       ->option_text("FILE");
   subcommand

@@ -12,6 +12,7 @@ namespace pmpiaccel::command::report {
 namespace {
 
 constexpr std::array kSides{"first", "second"};
+constexpr const char* kByCall = "Time by call";
 
 using Jobs = std::array<const Job*, kSides.size()>;
 // Empty for a job that made no such call.
@@ -63,7 +64,8 @@ BarPlot plot_calls(const Jobs& jobs, const Pairs& calls, bool detailed) {
     std::vector<BarPlot::Bar> bars;
     double cost = 0;
     for (std::size_t side = 0; side < jobs.size(); ++side) {
-      const Totals totals = pair[side].value_or(Sum()).totals;
+      if (!pair[side]) continue;
+      const Totals& totals = pair[side]->totals;
       const double ranks = std::max(jobs[side]->report.ranks, 1);
       bars.push_back({fmt::format("{}: {}", kSides[side], label_of({Aspect::call}, key)),
                       stage_seconds(totals, detailed)});
@@ -72,7 +74,7 @@ BarPlot plot_calls(const Jobs& jobs, const Pairs& calls, bool detailed) {
     }
     by_cost.emplace(cost, std::move(bars));
   }
-  BarPlot plot = stage_plot("Time of one rank by call", detailed);
+  BarPlot plot = stage_plot(kByCall, "mean of a job's ranks", detailed);
   for (const auto& [cost, bars] : by_cost) {
     if (plot.bars.size() < kMostBars) plot.bars.insert(plot.bars.end(), bars.begin(), bars.end());
   }
@@ -97,7 +99,7 @@ void add_sizes(const Jobs& jobs, Document& document) {
   for (const auto& [key, pair] : pair_by(jobs, {Aspect::call, Aspect::size}))
     by_call[key.front()][{key.back()}] = pair;
   for (const auto& [call, sizes] : by_call) {
-    const std::string title = cell_text(call, Unit::name) + ": time per call by size";
+    const std::string title = cell_text(call, Unit::name) + " by size";
     document.add(Heading{title});
     if (LinePlot plot = plot_sizes(title, sizes); sizes.size() > 1 && plot.has_points())
       document.add(std::move(plot));
@@ -126,7 +128,7 @@ Document compare(const Job& first, const Job& second) {
 
   const Pairs calls = pair_by(jobs, {Aspect::call});
   if (!calls.empty()) {
-    document.add(Heading{"Time of one rank by call"});
+    document.add(Heading{kByCall});
     document.add(plot_calls(jobs, calls, detailed));
   }
   document.add(table_of("by_call", {Aspect::call}, calls));

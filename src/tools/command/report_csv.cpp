@@ -23,10 +23,11 @@ constexpr auto kFailures = std::to_array<std::string_view>({"crashed", "hung", "
 constexpr std::size_t kMostImplementations = 64;
 constexpr std::size_t kLongestQuote = 40;
 
-// The header tells, by what stands next to its columns.
-char separator_of(std::string_view csv) {
+// The first in the header's line. Empty for text that has no such line.
+std::optional<char> separator_of(std::string_view csv) {
   const std::string text = folded(csv);
   const std::size_t name = text.find(kFieldNames[kImplementation]);
+  if (name == std::string::npos) return std::nullopt;
   const std::size_t line = text.find_last_of("\r\n", name) + 1;
   const std::size_t found = text.find_first_of(",;\t", line);
   return found == std::string::npos ? ',' : text[found];
@@ -145,13 +146,13 @@ std::string no_header() {
 }  // namespace
 
 Figures read_figures(const std::string& path, std::string_view csv) {
-  const char separator = separator_of(csv);
+  const std::optional<char> separator = separator_of(csv);
   Figures figures{path};
   std::optional<Header> header;
-  for (std::string_view rest = csv; !rest.empty();) {
+  for (std::string_view rest = csv; separator && !rest.empty();) {
     const std::string_view before = csv.substr(0, csv.size() - rest.size());
     try {
-      const Cells cells = take_row(rest, separator);
+      const Cells cells = take_row(rest, *separator);
       if (Header::is_one(cells)) {
         header.emplace(cells);
       } else if (header && !cells.empty()) {

@@ -61,6 +61,7 @@ struct BarPlot {
     std::vector<double> seconds;
   };
   std::string title;
+  std::string measure;  // what a bar's length stands for
   std::vector<std::string> layers;
   std::vector<Bar> bars = {};
 };

@@ -25,7 +25,7 @@ constexpr std::string_view kPage = R"(<!DOCTYPE html>
 )";
 
 constexpr std::string_view kPageStyle = R"(
-body{font:15px/1.5 system-ui,sans-serif;max-width:64rem;margin:0 auto;padding:1rem;
+body{font:15px/1.5 system-ui,sans-serif;max-width:72rem;margin:0 auto;padding:1rem;
   overflow-wrap:break-word}
 h1{font-size:1.6rem;line-height:1.25}
 h2{font-size:1.2rem;line-height:1.25;margin-top:2.5rem}
@@ -34,7 +34,6 @@ svg{display:block;max-width:100%;margin:1rem 0}
 .table{overflow-x:auto;margin:1rem 0}
 table{border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}
 th,td{padding:.25rem .6rem;text-align:left;white-space:nowrap}
-th{vertical-align:bottom;white-space:normal}
 tbody{border-top:1px solid #8885}
 tbody:hover{background:#8882}
 .number{text-align:right}

@@ -49,7 +49,7 @@ Table table_of(const Job& job, const Breakdown& breakdown, const Entries& entrie
 void add_breakdown(const Job& job, const Breakdown& breakdown, Document& document) {
   const Entries entries = costliest_first(sum_by(job, breakdown.aspects));
   if (!entries.empty()) {
-    BarPlot plot = stage_plot(breakdown.title, is_detailed(job));
+    BarPlot plot = stage_plot(breakdown.title, "sum over all ranks", is_detailed(job));
     for (const auto& [key, totals] : std::span(entries).first(std::min(entries.size(), kMostBars)))
       plot.bars.push_back(
           {label_of(breakdown.aspects, key), stage_seconds(totals, is_detailed(job))});

@@ -86,9 +86,9 @@ Paragraph explain_stages() {
       "waiting and transfer can't be told apart."};
 }
 
-BarPlot stage_plot(std::string title, bool detailed) {
-  if (!detailed) return {std::move(title), {"time"}};
-  BarPlot plot{std::move(title), {}};
+BarPlot stage_plot(std::string title, std::string measure, bool detailed) {
+  if (!detailed) return {std::move(title), std::move(measure), {"time"}};
+  BarPlot plot{std::move(title), std::move(measure), {}};
   for (const Column& column : stage_columns()) plot.layers.push_back(column.title);
   return plot;
 }
@@ -105,23 +105,23 @@ std::vector<double> stage_seconds(const Totals& totals, bool detailed) {
 
 Table job_table(const std::vector<const Job*>& jobs) {
   Table table{"jobs",
-              {{"file", "file", Unit::name},
-               {"program", "program", Unit::name},
+              {{"program", "program", Unit::name},
                {"version", "release", Unit::name},
                {"ranks", "ranks", Unit::count},
                {"job_seconds_per_rank", "a rank ran", Unit::seconds},
                {"call_seconds_per_rank", "in these calls", Unit::seconds},
-               {"share_of_job", "of the job", Unit::share}}};
+               {"share_of_job", "of the job", Unit::share},
+               {"file", "file", Unit::name}}};
   for (const Job* job : jobs) {
     const Report& report = job->report;
     double seconds = 0;
     for (const auto& [path, row] : report.rows()) seconds += row.totals.seconds;
     table.rows.push_back(
-        {job->file, unless_empty(report.program), unless_empty(report.version),
+        {unless_empty(report.program), unless_empty(report.version),
          static_cast<std::uint64_t>(report.ranks),
          report.job_seconds > 0 ? value_of(quotient(report.job_seconds, report.ranks)) : Value(),
-         value_of(quotient(seconds, report.ranks)),
-         value_of(quotient(seconds, report.job_seconds))});
+         value_of(quotient(seconds, report.ranks)), value_of(quotient(seconds, report.job_seconds)),
+         job->file});
   }
   return table;
 }

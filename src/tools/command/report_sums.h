@@ -35,7 +35,7 @@ std::optional<double> seconds_per_call(const Totals& totals);
 // The stages of a call's time, and what they mean. Without details, all of it is one stage.
 std::vector<Column> stage_columns();
 Paragraph explain_stages();
-BarPlot stage_plot(std::string title, bool detailed);
+BarPlot stage_plot(std::string title, std::string measure, bool detailed);
 std::vector<double> stage_seconds(const Totals& totals, bool detailed);
 
 // Of a plot. The table below it has all rows.

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/sizes.h"
 #include "tools/command/report_render.h"
 #include "tools/command/report_text.h"
 
@@ -53,13 +54,13 @@ struct LegendEntry {
 };
 
 void draw_legend(const std::vector<LegendEntry>& entries, Canvas& canvas) {
-  const auto is_short = [](const LegendEntry& entry) { return entry.label.size() <= 19; };
+  const auto is_short = [](const LegendEntry& entry) { return entry.label.size() <= 18; };
   const std::size_t columns = std::ranges::all_of(entries, is_short) ? 2 : 1;
   for (std::size_t at = 0; at < entries.size(); ++at) {
     if (at % columns == 0) canvas.bottom += kLineHeight;
     canvas.shapes +=
-        fmt::format(R"(<svg x="{}%" y="{}" overflow="visible"><path d="M0 -4h22"{}/>{}</svg>)",
-                    at % columns == 0 ? kLeft : 50, canvas.bottom, entries[at].stroke,
+        fmt::format(R"(<svg x="{}" y="{}" overflow="visible"><path d="M0 -4h22"{}/>{}</svg>)",
+                    6 + at % columns * 160, canvas.bottom, entries[at].stroke,
                     text_at({0, 0}, printable(entries[at].label, kLettersAcross), R"( dx="28")"));
   }
 }
@@ -107,7 +108,9 @@ struct Axis {
   Axis(const std::vector<double>& exponents, int most_steps)
       : first(static_cast<int>(std::floor(std::ranges::min(exponents)))),
         last(std::max(first + 1, static_cast<int>(std::ceil(std::ranges::max(exponents))))),
-        step((last - first + most_steps - 1) / most_steps) {}
+        step(round_up(last - first, most_steps) / most_steps) {
+    last = first + round_up(last - first, step);
+  }
 
   double between(double start, double end, double exponent) const {
     return std::lerp(start, end, (exponent - first) / (last - first));
@@ -140,8 +143,8 @@ class Frame {
     for (int power = times_.first; power <= times_.last; power += times_.step) {
       const Place start = at(sizes_.first, power);
       shapes += segment(start, at(sizes_.last, power), kFaint);
-      shapes +=
-          text_at(start, time_text(std::pow(10, power)), R"( dx="-6" dy="4" text-anchor="end")");
+      shapes += text_at(start, time_text(std::pow(10, power), Digits::whole),
+                        R"( dx="-6" dy="4" text-anchor="end")");
     }
     return shapes;
   }
@@ -181,6 +184,11 @@ std::string line_shapes(const LinePlot::Line& line, const Frame& frame) {
   return shapes + "</g>\n";
 }
 
+std::string measure_of(const Plot& plot) {
+  const BarPlot* bars = std::get_if<BarPlot>(&plot);
+  return bars != nullptr ? bars->measure : "time of one call, by size";
+}
+
 void draw(const LinePlot& plot, Canvas& canvas) {
   std::vector<double> sizes;
   std::vector<double> times;
@@ -206,19 +214,18 @@ void draw(const LinePlot& plot, Canvas& canvas) {
 
 std::string as_svg(const Plot& plot, SvgUse use) {
   Canvas canvas;
-  std::visit([&](const auto& kind) { draw(kind, canvas); }, plot);
   const bool alone = use == SvgUse::as_file;
-  // On a page, the heading above it says what it is.
-  const std::string title = markup_text(title_of(plot));
-  const double top = alone ? 1.5 * kLineHeight : 0;
-  const std::string head = fmt::format(
-      "<style>{}</style>\n{}", kPlotStyle,
-      text_at({kLeft, kLineHeight}, printable(title_of(plot), 90), R"( font-weight="bold")"));
+  if (alone) canvas.shapes = fmt::format("<style>{}</style>\n", kPlotStyle);
+  // On a page, a heading says which work it is.
+  const std::string caption = alone ? title_of(plot) + ": " + measure_of(plot) : measure_of(plot);
+  canvas.shapes += text_at({kLeft, 14}, printable(caption, 100), R"( font-weight="bold")");
+  canvas.bottom = kLineHeight;
+  std::visit([&](const auto& kind) { draw(kind, canvas); }, plot);
   return fmt::format(R"(<svg{} width="{}" height="{}" role="img" aria-label="{}" font-size="12" )"
                      R"(font-family="system-ui,sans-serif" fill="currentColor">)"
-                     "\n{}<g transform=\"translate(0 {})\">\n{}</g></svg>\n",
+                     "\n{}</svg>\n",
                      alone ? R"( xmlns="http://www.w3.org/2000/svg")" : "", kWidth,
-                     top + canvas.bottom + 8, title, alone ? head : "", top, canvas.shapes);
+                     canvas.bottom + 8, markup_text(title_of(plot)), canvas.shapes);
 }
 
 }  // namespace pmpiaccel::command::report

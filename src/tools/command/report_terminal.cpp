@@ -61,7 +61,7 @@ std::string table_text(const Table& table) {
 
 std::string as_terminal_text(const Document& document) {
   std::string text = underlined(document.title, '=');
-  std::string_view gap;  // none below a heading
+  std::string_view gap = "\n";  // none below a heading
   const auto add = [&](const std::string& lines) {
     text.append(std::exchange(gap, "\n")) += lines;
   };

@@ -84,12 +84,16 @@ std::string size_text(std::uint64_t bytes) {
   return size.back() <= '9' ? size + " B" : size.insert(size.size() - 1, " ") + "iB";
 }
 
-std::string time_text(double seconds) {
+std::string time_text(double seconds, Digits digits) {
   if (seconds == 0) return "0";
+  const auto with_unit = [&](double number, const char* unit) {
+    return digits == Digits::whole ? fmt::format("{:g} {}", number, unit)
+                                   : three_digits(number) + ' ' + unit;
+  };
   for (const auto& [unit, in_a_second] : {std::pair{"ns", 1e9}, {"µs", 1e6}, {"ms", 1e3}}) {
-    if (seconds * in_a_second < 999.5) return three_digits(seconds * in_a_second) + ' ' + unit;
+    if (seconds * in_a_second < 999.5) return with_unit(seconds * in_a_second, unit);
   }
-  return three_digits(seconds) + " s";
+  return with_unit(seconds, "s");
 }
 
 std::string cell_text(const Value& value, Unit unit) {

@@ -24,8 +24,9 @@ std::string counted(std::uint64_t count, std::string_view noun);
 // Exact: "100 B", "64 KiB".
 std::string size_text(std::uint64_t bytes);
 
-// To three digits: "12.3 µs", "1.50 s".
-std::string time_text(double seconds);
+// "12.3 µs" and "1.50 s", or "100 ms" and "1 s".
+enum class Digits { three, whole };
+std::string time_text(double seconds, Digits digits = Digits::three);
 
 // Printable, but not yet escaped.
 std::string cell_text(const Value& value, Unit unit);
