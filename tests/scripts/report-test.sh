@@ -75,10 +75,10 @@ expect "0.3 is compared by call" says 'has no sizes' '^MPI_Allreduce oneshot\+st
 csv=$reports/figures.csv
 report "$csv"
 expect "the best peer at each size" says '^allreduce, 2 ranks on 1 x Test GPU$' \
-  '^ size pmpiaccel pmpiaccel-ring other MPI, "tuned" staged-by-hand speed-up best peer$' \
-  '^ 8 B 10.0 µs 5.00 µs 70.0 µs 40.0 µs 4.00x staged-by-hand$' '^ 1 MiB .* 0.50x other MPI, "tuned"$'
-expect "failures as words" says '^1000 B 12.0 µs wrong crashed 48.0 µs 4.00x ' '^64 MiB hung - 9.00 ms 52.0 ms hung ' \
-  '8 B 20.0 µs missing - -$'
+  '^ size speed-up best peer pmpiaccel pmpiaccel-ring other MPI, "tuned" staged-by-hand$' \
+  '^ 8 B 4.00x staged-by-hand 10.0 µs 5.00 µs 70.0 µs 40.0 µs$' '^ 1 MiB 0.50x other MPI, "tuned" 400 µs '
+expect "failures as words" says '^1000 B 4.00x .* 12.0 µs wrong crashed 48.0 µs$' '^64 MiB hung .* hung - 9.00 ms 52.0 ms$' \
+  '8 B - - 20.0 µs missing$'
 expect "the geometric mean and the worst" says '^Test GPU 1 2 allreduce 3 1 2.00x 0.50x 1 MiB$' \
   '^Test GPU 1 4 allreduce 0 0 - - -$'
 expect "a row of no bytes" says '^ 0 B 31.2 ns$'
@@ -86,7 +86,7 @@ report "$csv" --json
 cp "$scratch/out" "$scratch/figures.json"
 join_lines
 expect "a benchmark as JSON" says '"worst": 0.5, "worst_bytes": 1048576' \
-  '"ranks": 2, "call": "allreduce", "bytes": 1000, "microseconds": \{ "pmpiaccel": 12.0, "pmpiaccel-ring": "wrong"'
+  '"ranks": 2, "call": "allreduce", "bytes": 1000, "speedup": 4.0, [^{]*"microseconds": \{ "pmpiaccel": 12.0, "pmpiaccel-ring": "wrong"'
 
 # reads_alike DESCRIPTION FILE...
 reads_alike() {
@@ -103,15 +103,15 @@ reads_alike "semicolons" <(sed 's/,/;/g; s/MPI;/MPI,/' "$csv")
 reads_alike "tabs" <(sed 's/,/\t/g; s/MPI\t/MPI,/' "$csv")
 reads_alike "ours in one file and the peers in another" <(grep -E '^gpu|pmpiaccel' "$csv") <(grep -v pmpiaccel "$csv")
 report "$csv" <(sed -n '1p; 3s/10.0000/7/p' "$csv")
-expect "a measurement in both files" says 'pmpiaccel pmpiaccel \(second file\) ' '^ 8 B 10.0 µs 7.00 µs '
+expect "a measurement in both files" says 'pmpiaccel pmpiaccel \(second file\) ' '^ 8 B .* 10.0 µs 7.00 µs '
 report <(cat "$csv" && sed -n '3s/10.0000/8/p' "$csv")
-expect "a measurement twice in one" says 'leaves out 1 row' '^ 8 B 8.00 µs .* 5.00x '
+expect "a measurement twice in one" says 'leaves out 1 row' '^ 8 B 5.00x staged-by-hand 8.00 µs '
 report <(as_saved_on_windows "$reports/after.json")
 expect "JSON from Windows" says '^MPI_Allreduce 64000 '
 
 report "$csv" --markdown "$scratch/docs/new"
 expect "Markdown makes its folder, and prints nothing" lacks .
-plot=figures-allreduce-2-ranks-on-1-x-test-gpu.svg
+plot='figures-allreduce-2-ranks-on-1-x-test-gpu.svg'
 run cat "$scratch/docs/new/figures.md"
 expect "it has the tables" says '^\| Test GPU \| 1 \| 2 \| allreduce \| 3 \| 1 \| 2.00x \| 0.50x \| 1 MiB \|$' \
   '^\| 64 MiB \| hung \|' "^!\[allreduce, 2 ranks on 1 x Test GPU\]\($plot\)$"
@@ -199,6 +199,6 @@ run ./simrun -n 2 ./pmpiaccel-bench --csv --against-pmpi --name pmpiaccel --memo
   --sizes 8,1K --samples 5 --batch 1 --rotate 64K
 cp "$scratch/out" "$scratch/bench.csv"
 report "$scratch/bench.csv"
-expect "the benchmark's own CSV" says ' 2 allreduce/heap 2 0 [0-9.]+x ' '^1 KiB .*x pmpi$'
+expect "the benchmark's own CSV" says ' 2 allreduce/heap 2 0 [0-9.]+x ' '^1 KiB [0-9.]+x pmpi '
 
 finish

@@ -28,10 +28,15 @@ Examples:
   pmpiaccel report figures.csv --markdown docs/figures)";
 
 struct Options {
-  std::vector<std::string> files;
+  std::string first;
+  std::optional<std::string> second;
   std::optional<std::string> html;
   std::optional<std::string> markdown;
   bool json = false;
+
+  std::vector<std::string> files() const {
+    return second ? std::vector{first, *second} : std::vector{first};
+  }
 };
 
 Document document_for(const std::vector<std::string>& paths) {
@@ -52,7 +57,7 @@ Document document_for(const std::vector<std::string>& paths) {
 }
 
 void write_output(const Options& options, const std::string& path, std::string_view text) {
-  for (const std::string& input : options.files) {
+  for (const std::string& input : options.files()) {
     if (std::error_code absent; fs::equivalent(path, input, absent))
       throw Error(fmt::format("{} is an input, and would be overwritten", path));
   }
@@ -65,12 +70,12 @@ void write_markdown(const Options& options, const Document& document) {
   fs::create_directories(folder, error);
   if (error)
     throw Error(fmt::format("can't make the folder {}: {}", *options.markdown, error.message()));
-  for (const auto& [name, text] : as_markdown(document, fs::path(options.files.front()).stem()))
+  for (const auto& [name, text] : as_markdown(document, fs::path(options.first).stem()))
     write_output(options, folder / name, text);
 }
 
 int run_report(const Options& options) try {
-  const Document document = document_for(options.files);
+  const Document document = document_for(options.files());
   if (options.html) write_output(options, *options.html, as_html(document));
   if (options.markdown) write_markdown(options, document);
   if (options.json)
@@ -87,12 +92,10 @@ int run_report(const Options& options) try {
 
 Action declare_report(CLI::App& subcommand) {
   const auto options = std::make_shared<Options>();
-  const auto add_file = [options](const std::string& path) { options->files.push_back(path); };
-  subcommand
-      .add_option_function<std::string>("FILE", add_file, "A job's report, or a benchmark's CSV")
+  subcommand.add_option("FILE", options->first, "A job's report, or a benchmark's CSV")
       ->required()
       ->option_text(" ");
-  subcommand.add_option_function<std::string>("SECOND", add_file, "Another file of the same kind")
+  subcommand.add_option("SECOND", options->second, "Another file of the same kind")
       ->option_text(" ");
   subcommand.add_option("--html", options->html, "Write one page with plots, in place of the text")
       ->option_text("FILE");

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <functional>
 #include <set>
 
 #include "tools/command/report_content.h"
@@ -46,7 +45,8 @@ Results merged(std::span<const Figures> files) {
 std::vector<std::string> ours_first(const Implementations& implementations) {
   std::vector<std::string> names;
   for (const auto& [name, sizes] : implementations) names.push_back(name);
-  std::ranges::stable_partition(names, std::not_fn(is_peer));
+  std::ranges::sort(names, {},
+                    [](const std::string& name) { return std::pair(is_peer(name), name); });
   return names;
 }
 
@@ -144,26 +144,26 @@ Table table_of(const Work& work, const Implementations& implementations) {
   Table table{"times", {{"bytes", "size", Unit::bytes}}};
   for (const Column& column : work_columns())
     table.common.emplace_back(column.key, values_of(work)[table.common.size()]);
-  const std::vector<std::string> names = ours_first(implementations);
-  std::set<std::uint64_t> all_sizes;
-  for (const std::string& name : names) {
-    table.columns.push_back({name, name, Unit::microseconds, "microseconds"});
-    for (const auto& [bytes, result] : implementations.at(name)) all_sizes.insert(bytes);
-  }
   Contests contests = contests_of(implementations);
   const bool contested = !contests.empty();
   if (contested) {
     table.columns.insert(table.columns.end(), {{"speedup", "speed-up", Unit::ratio},
                                                {"best_peer", "best peer", Unit::name}});
   }
+  const std::vector<std::string> names = ours_first(implementations);
+  std::set<std::uint64_t> all_sizes;
+  for (const std::string& name : names) {
+    table.columns.push_back({name, name, Unit::microseconds, "microseconds"});
+    for (const auto& [bytes, result] : implementations.at(name)) all_sizes.insert(bytes);
+  }
   for (const std::uint64_t bytes : all_sizes) {
     std::vector<Value>& row = table.rows.emplace_back(1, bytes);
+    if (contested) row.insert(row.end(), {contests[bytes].speedup, contests[bytes].best_peer});
     for (const std::string& name : names) {
       const Figures::BySize& sizes = implementations.at(name);
       Value& cell = row.emplace_back();
       if (sizes.contains(bytes)) std::visit([&](const auto& it) { cell = it; }, sizes.at(bytes));
     }
-    if (contested) row.insert(row.end(), {contests[bytes].speedup, contests[bytes].best_peer});
   }
   return table;
 }

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "tools/command/report_content.h"
 #include "tools/command/report_sums.h"
@@ -21,8 +22,9 @@ using Entries = std::vector<std::pair<std::vector<Value>, Totals>>;
 Entries costliest_first(const Sums& sums) {
   Entries entries;
   for (const auto& [key, sum] : sums) entries.emplace_back(key, sum.totals);
-  std::ranges::stable_sort(entries, std::greater(),
-                           [](const auto& entry) { return entry.second.seconds; });
+  std::ranges::sort(entries, {}, [](const auto& entry) {
+    return std::make_pair(-entry.second.seconds, std::cref(entry.first));
+  });
   return entries;
 }
 

@@ -204,8 +204,9 @@ void draw(const LinePlot& plot, Canvas& canvas) {
   const Frame frame(Axis(sizes, 5), Axis(times, 8), canvas.bottom + kLineHeight);
   canvas.shapes += frame.grid();
   // The first line is drawn last, to lie on top.
-  for (auto line = plot.lines.rbegin(); line != plot.lines.rend(); ++line)
-    canvas.shapes += line_shapes(*line, frame);
+  std::string lines;
+  for (const LinePlot::Line& line : plot.lines) lines.insert(0, line_shapes(line, frame));
+  canvas.shapes += lines;
   canvas.bottom += Frame::kHeight + 2.5 * kLineHeight;
   draw_legend(legend, canvas);
 }
