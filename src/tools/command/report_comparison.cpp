@@ -45,9 +45,12 @@ Table table_of(std::string name, const std::vector<Aspect>& aspects, const Pairs
   for (const auto& [key, pair] : pairs) {
     std::vector<Value>& row = table.rows.emplace_back(key);
     for (const std::optional<Sum>& sum : pair) {
-      row.push_back(sum ? Value(fmt::to_string(fmt::join(sum->routes, "+"))) : Value());
-      row.push_back(sum ? Value(sum->totals.calls) : Value());
-      row.push_back(value_of(per_call(sum)));
+      if (sum) {
+        row.insert(row.end(), {fmt::to_string(fmt::join(sum->routes, "+")), sum->totals.calls,
+                               value_of(per_call(sum))});
+      } else {
+        row.insert(row.end(), 3, Value());
+      }
     }
     const auto& [first, second] = pair;
     const bool timed = per_call(first) && per_call(second);
