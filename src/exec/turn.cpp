@@ -1,6 +1,7 @@
 #include "exec/turn.h"
 
 #include <cstdio>
+#include <cstring>
 
 namespace pmpiaccel::exec {
 
@@ -9,8 +10,14 @@ namespace pmpiaccel::exec {
 void Turn::fail(const char* cause) noexcept {
   if (std::exchange(failed_, true)) return;
   std::array<char, 400> text{};
-  std::snprintf(text.data(), text.size(), "rank %d failed in the middle of a call: %s",
-                node_.desk(node_.rank()).world_rank, cause);
+  constexpr const char* kFailed = "failed in the middle of a call";
+  // A failure that this rank was only told of is passed on as it is.
+  if (std::strstr(cause, kFailed) != nullptr) {
+    std::snprintf(text.data(), text.size(), "%s", cause);
+  } else {
+    std::snprintf(text.data(), text.size(), "rank %d %s: %s", node_.desk(node_.rank()).world_rank,
+                  kFailed, cause);
+  }
   node_.set_broken(text.data());
   if (lanes_.network != nullptr) lanes_.network->tell_of_failure(serial_, text.data());
 }

@@ -7,9 +7,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <climits>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 
 #define TOML_ENABLE_FORMATTERS 0
@@ -19,6 +17,7 @@
 #include <toml++/toml.h>
 
 #include "base/error.h"
+#include "base/input_file.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "plan/selector.h"
@@ -247,14 +246,7 @@ std::string read_tuning_text(const std::string& path) {
   if (is_directory(status)) throw fail("is a directory, not a tuning file");
   if (!is_regular_file(status)) throw fail("is not a regular file");
 
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxTuningBytes + 1, '\0');
-  file.read(text.data(), std::ssize(text));
-  if (!file.is_open() || file.bad()) throw fail(std::strerror(errno));
-  text.resize(file.gcount());
-  if (text.size() > kMaxTuningBytes)
-    throw fail(fmt::format("is over {}, the limit for a tuning file", write_size(kMaxTuningBytes)));
-  return text;
+  return read_file(path, kMaxTuningBytes, "a tuning file");
 }
 
 TuningFile parse_tuning(std::string_view text, const std::string& name) try {

@@ -107,7 +107,8 @@ Report Ledger::own_report() {
     report.add({std::string(call), std::string(name_of(route)), reason->text},
                {std::string(communicator), up_to_bytes}, totals);
   }
-  return report;
+  // As peers will see it, with names that aren't UTF-8 mended.
+  return Report::parse(report.as_json());
 }
 
 void Ledger::write_report(MPI_Comm world) {

@@ -4,34 +4,15 @@
 #include <hwloc.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <memory>
 
 #include "base/error.h"
+#include "base/input_file.h"
 
 namespace pmpiaccel::topology {
 namespace {
 
 [[noreturn]] void refuse(const std::string& path, std::string_view cause) {
   throw Error(fmt::format("{}: {}", path, cause));
-}
-
-std::string read_text(const std::string& path) {
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
-  if (!file) refuse(path, std::strerror(errno));
-  std::string text;
-  char chunk[4096];
-  while (std::feof(file.get()) == 0) {
-    text.append(chunk, std::fread(chunk, 1, sizeof chunk, file.get()));
-    if (std::ferror(file.get()) != 0) refuse(path, std::strerror(errno));
-    if (text.size() > kMaxXmlBytes) {
-      refuse(path, fmt::format("larger than {} MiB, the limit for a topology", kMaxXmlBytes >> 20));
-    }
-  }
-  return text;
 }
 
 // hwloc recurses once for each level.
@@ -71,7 +52,7 @@ void check_objects(const std::string& path, std::string_view text) {
 }  // namespace
 
 std::string read_xml_file(const std::string& path) {
-  std::string text = read_text(path);
+  std::string text = read_file(path, kMaxXmlBytes, "a topology");
   const std::size_t root = text.find("<topology");
   if (root == std::string::npos) {
     refuse(path, "not an hwloc topology; `lstopo FILE.xml` writes one");

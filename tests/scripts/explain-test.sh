@@ -8,11 +8,6 @@ node=$(dirname "$0")/../unit/two_sockets.xml
 
 explain() { run ./pmpiaccel explain "$@"; }
 
-lacks() { ((status == 0)) && ! grep -Eq -- "$1" "$scratch/out"; }
-
-# refused STATUS PATTERN: with one line, and nothing on stdout.
-refused() { ended_with "$1" err "$2" && [[ ! -s $scratch/out && $(wc -l <"$scratch/err") == 1 ]]; }
-
 explain --xml "$node"
 expect "the machine of a file" says '2 sockets, 2 NUMA domains, 5 GPUs' '^ +switch 0000:00:01.0$' \
   '^ +GPU 4 +0000:81:00.0 +rank 4$' '^Fabric: +uneven' '^Job: +5 ranks on 1 node$'

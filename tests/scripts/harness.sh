@@ -39,6 +39,11 @@ says() {
 # said_once STATUS PATTERN: the last run ended so, and this is all that it wrote to stderr.
 said_once() { ended_with "$1" err "$2" && (($(wc -l <"$scratch/err") == 1)); }
 
+lacks() { ((status == 0)) && ! LC_ALL=C grep -Eq -- "$1" "$scratch/out"; }
+
+# refused STATUS PATTERN: with one line, and nothing on stdout.
+refused() { ended_with "$1" err "$2" && [[ ! -s $scratch/out && $(wc -l <"$scratch/err") == 1 ]]; }
+
 # took CALL=ROUTE...: the last run's report on stderr has exactly these, besides calls on host memory.
 # A call for large counts stands for the plain one.
 took() {

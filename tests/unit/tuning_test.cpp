@@ -245,7 +245,7 @@ Test(tuning_file, only_small_regular_files_are_read, .timeout = 60) {
   std::ofstream(file) << fmt::format("{:<{}}", "format = 1", plan::kMaxTuningBytes);
   cr_expect(plan::read_tuning_file(file) == Tuning());
   std::ofstream(file, std::ios::app) << '\n';
-  expect_refusal(file, "is over 256K");
+  expect_refusal(file, "larger than 256 KiB");
 }
 
 Test(tune, what_is_written_reads_back_and_replaces_only_its_own_scopes) {

@@ -124,6 +124,8 @@ class Checker {
     std::vector<std::string_view> calls;
     for (const Collective collective : {Collective::allreduce, Collective::alltoallv}) {
       if (!plan::has_route(collective, route_)) continue;
+      if (job_.nodes() > 1 && route_ != Route::staged && !plan::crosses_nodes(route_, collective))
+        return refused(route_, plan::kOnSeveralNodes->text);
       for (const std::int64_t bytes : kSizes) {
         const RouteTime result =
             timer.time(collective, route_,

@@ -8,6 +8,7 @@
 #include "kernels/workspace.h"
 #include "tools/command/explain.h"
 #include "tools/command/installed.h"
+#include "tools/command/report_text.h"
 #include "topology/hardware.h"
 #include "topology/nvml.h"
 
@@ -15,13 +16,6 @@ namespace pmpiaccel::command {
 namespace {
 
 constexpr std::size_t kMaxGpus = 256;
-
-// Names come from a file, and go to terminals and to Graphviz.
-std::string printable(std::string name) {
-  name.resize(std::min<std::size_t>(name.size(), 80));
-  std::ranges::replace_if(name, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
-  return name;
-}
 
 void place_ranks(JobNode& node, const JobShape& shape, const std::vector<FoundGpu>& all) {
   std::vector<int> used = shape.gpus;
@@ -99,7 +93,7 @@ JobNode describe_job(const JobShape& shape) {
   plan::Machine& machine = node.machine;
   for (int gpu = 0; gpu < machine.gpu_count(); ++gpu) {
     hardware.describe(machine, gpu);
-    node.labels[gpu].model = printable(hardware.model_of(machine.gpus[gpu].bus));
+    node.labels[gpu].model = report::printable(hardware.model_of(machine.gpus[gpu].bus), 80);
     if (!with_driver) continue;
     exec::ask_driver(machine, gpu);
     topology::ask_nvml(machine, gpu);

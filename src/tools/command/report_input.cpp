@@ -2,10 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-#include <fstream>
-
 #include "base/error.h"
+#include "base/input_file.h"
 #include "tools/command/report_text.h"
 
 namespace pmpiaccel::command::report {
@@ -18,22 +16,10 @@ constexpr std::size_t kLongestCause = 200;
   throw Error(fmt::format("{}: {}", path, printable(cause, kLongestCause)));
 }
 
-// Also from a pipe, whose size isn't known beforehand.
-std::string read_text(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxFileBytes + 1, '\0');
-  file.read(text.data(), std::ssize(text));
-  if (!file.is_open() || file.bad()) refuse(path, std::strerror(errno));
-  text.resize(file.gcount());
-  if (text.size() > kMaxFileBytes)
-    refuse(path, fmt::format("larger than {}, the limit for a report", size_text(kMaxFileBytes)));
-  return text;
-}
-
 }  // namespace
 
 std::variant<Job, Figures> read_input(const std::string& path) {
-  const std::string text = read_text(path);
+  const std::string text = read_file(path, kMaxFileBytes, "a report");
   const std::size_t start = text.find_first_not_of(
       " \t\r\n", text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
   if (start == std::string::npos) refuse(path, "the file is empty");

@@ -6,10 +6,9 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/input_file.h"
 #include "runtime/control.h"
 #include "tools/bench/timing.h"
 #include "tools/command/subcommand.h"
@@ -66,17 +65,16 @@ std::optional<std::string> RouteTimer::refusal_of(Route route) {
   // The library adds to what a descriptor of the process's own holds.
   std::filesystem::resize_file(std::getenv(kReportVariable), 0);
   if (!pmpiaccel_write_own_report()) throw Error("the library wrote no report");
-  const auto report = nlohmann::json::parse(std::ifstream(std::getenv(kReportVariable)));
+  const auto report =
+      runtime::Report::parse(read_file(std::getenv(kReportVariable), 16 << 20, "a report"));
   bool served = false;
   std::optional<std::string> refusal;
-  for (const auto& row : report.at("routes")) {
-    const std::array<std::string, 3> key{row.at("call"), row.at("route"), row.at("reason")};
-    const std::uint64_t calls = row.at("calls");
-    if (std::exchange(calls_[key], calls) == calls) continue;
-    if (key[1] == name_of(route))
+  for (const auto& [path, row] : report.rows()) {
+    if (std::exchange(calls_[path], row.totals.calls) == row.totals.calls) continue;
+    if (path.route == name_of(route))
       served = true;
     else
-      refusal = key[2];
+      refusal = path.reason;
   }
   if (job_.largest(served && !refusal ? 0 : 1) == 0) return std::nullopt;
   return refusal.value_or("not every rank reported it");

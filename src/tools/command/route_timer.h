@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/names.h"
+#include "runtime/report.h"
 #include "tools/bench/measure.h"
 #include "tools/command/tune_survey.h"
 
@@ -41,7 +42,7 @@ class RouteTimer {
   bench::Options options_;
   std::unique_ptr<bench::FixedRooms> rooms_ = std::make_unique<bench::FixedRooms>();
   std::map<Route, MPI_Comm> communicators_;
-  std::map<std::array<std::string, 3>, std::uint64_t> calls_;  // by call, route and reason
+  std::map<runtime::Report::Path, std::uint64_t> calls_;
 };
 
 }  // namespace pmpiaccel::command
