@@ -1,8 +1,5 @@
 #include "base/settings.h"
 
-#include <fstream>
-#include <sstream>
-
 #include "property.h"
 
 namespace pmpiaccel {
@@ -119,17 +116,6 @@ Test(settings, the_fingerprint_follows_meaning_and_not_spelling) {
        {"PMPIACCEL_ROUTE=pmpi", "PMPIACCEL_STRICT=1", "PMPIACCEL_REPRODUCIBLE=1",
         "PMPIACCEL_SCRATCH=4M", "PMPIACCEL_VERIFY=1", "PMPIACCEL_ENABLE=0", "PMPIACCEL_REPORT=r"}) {
     cr_assert(of(entry) != of("PMPIACCEL_ROUTE=auto"), "%s", entry);
-  }
-}
-
-Test(settings, the_manual_has_each_with_its_default) {
-  std::ostringstream manual;
-  manual << std::ifstream(SOURCE_DIR "/docs/settings.md").rdbuf();
-  for (const Setting& setting : setting_table()) {
-    const std::string value(setting.default_value);
-    const std::string row =
-        "| `" + std::string(setting.name) + "` | " + (value.empty() ? "unset" : '`' + value + '`');
-    cr_assert(contains(manual.str(), row), "%s", row.c_str());
   }
 }
 

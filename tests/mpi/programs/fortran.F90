@@ -63,6 +63,7 @@ program fortran
     call nonblocking_exchanges()
     call messages()
   end if
+  call warm_sums()
   call MPI_Finalize(ierror)
 
   write (name, '(a, i0)') 'tally-', rank
@@ -94,6 +95,17 @@ contains
     call check(request == MPI_REQUEST_NULL, 'the request after MPI_Wait')
     call check(all(loaded(b) == total + ranks), 'the nonblocking sum')
     call MPI_Comm_free(copy, ierror)
+  end subroutine
+
+  subroutine warm_sums()
+    integer :: sums, i, missing
+
+    call get_environment_variable('TEST_WARM_SUMS', name, status=missing)
+    if (missing /= 0) return
+    read (name, *) sums
+    do i = 1, sums
+      call MPI_Allreduce(a, b, n, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, ierror)
+    end do
   end subroutine
 
   subroutine persistent_sum()

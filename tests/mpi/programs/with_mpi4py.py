@@ -1,6 +1,7 @@
 """mpi4py on GPU arrays. It loads the MPI late, and prefers the large-count calls."""
 
 import ctypes
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,9 @@ def main() -> None:
     own = on_gpu([rank] * ranks)
     MPI.Request.Waitall([WORLD.Irecv(result, before), WORLD.Isend(own, after)])
     check(result.load(), [before] * ranks)
+
+    for _ in range(int(os.environ.get("TEST_WARM_SUMS", "0"))):
+        WORLD.Allreduce(own, result)
 
     Path(f"tally-{rank}").touch()
 

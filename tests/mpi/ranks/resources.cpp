@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "ranks/calls.h"
+#include "ranks/collective.h"
 #include "ranks/simulator.h"
 
 namespace mpitest {
@@ -23,6 +24,7 @@ struct Cost {
       calls_of_all({"cuPointerGet*", "cuCtxGet*", "cuCtxPushCurrent", "cuCtxPopCurrent",
                     "cuStreamQuery", "cuEventQuery", "cuEventRecord", "ncclCommGetAsyncError",
                     "cuThreadExchangeStreamCaptureMode"});
+  std::uint64_t copies = calls_of("cuMemcpyAsync");
   std::uint64_t host_bytes = observed().host_to_device_bytes + observed().device_to_host_bytes;
 };
 
@@ -78,6 +80,36 @@ SCENARIO(warm_exchanges) {
     for (const bool in_place : {false, true}) {
       for (const Counts& counts : {even(1), skewed}) {
         expect_one_launch(Exchange(counts, {.form = form, .in_place = in_place}));
+      }
+    }
+  }
+}
+
+SCENARIO(warm_collectives) {
+  for (const Kind kind : kinds_from(Kind::allreduce, Kind::scatterv)) {
+    for (const Form form : {Form::blocking, Form::nonblocking}) {
+      for (const std::int64_t count : {3, 12'345}) {
+        AnyCollective call({.kind = kind,
+                            .count = count,
+                            .root = 1,
+                            .setup = {.form = form},
+                            .has_empty_blocks = false});
+        for (int round = 0; round < 3; ++round) call.run();
+        MPI_Request request = MPI_REQUEST_NULL;
+        OK(cudaDeviceSynchronize());
+        const Cost before;
+        call.start(request);
+        OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        const Cost after;
+        const std::string which = text("kind ", static_cast<int>(kind), " of ", count);
+        CHECK_EQUAL(after.launches - before.launches, world_rank() == own_gpu() ? 1 : 0, which);
+        // A rank that keeps a part of a reduction copies it out within the GPU.
+        const bool keeps_part = kind >= Kind::reduce && kind <= Kind::reduce_scatter_block;
+        const std::uint64_t copies = after.copies - before.copies;
+        CHECK(copies <= (keeps_part ? 1 : 0), which);
+        CHECK_EQUAL(after.other_calls - before.other_calls, copies, which);
+        CHECK_EQUAL(after.host_bytes - before.host_bytes, 0, which);
+        call.expect_result();
       }
     }
   }

@@ -1,6 +1,8 @@
 // Fortran, Python, Sessions, and a program that uses another MPI.
 #include <mpi.h>
 
+#include <utility>
+
 #include "suite/job.h"
 
 namespace mpitest {
@@ -19,6 +21,25 @@ void expect_on_gpu(const Launch& launch, const std::map<std::string, int>& expec
   }
 }
 
+// Twenty more sums are twenty more launches, and no other work for the driver.
+void expect_one_launch_for_a_warm_sum(Job job) {
+  if (on_hardware()) return;
+  std::map<std::string, int> more;
+  for (const int sums : {5, 25}) {
+    job.variables = {"SIM_TRACE=trace-", text("TEST_WARM_SUMS=", sums)};
+    const Launch launch(job);
+    launch.expect_success();
+    for (const std::string& call : lines_of(launch.file("trace-0")))
+      more[call] += sums == 5 ? -1 : 1;
+  }
+  cr_expect_eq(std::exchange(more["cuLaunchKernel"], 0), 20);
+  for (const auto& [call, times] : more) {
+    const bool is_work =
+        call.starts_with("cuMem") || call.starts_with("cuIpc") || call.ends_with("Synchronize");
+    cr_expect(times == 0 || !is_work, "%d more of %s", times, call.c_str());
+  }
+}
+
 void check_fortran(const char* program) {
   const std::string path = built(text("tests/mpi/", program));
   if (!std::filesystem::exists(path)) cr_skip_test("needs a Fortran compiler for this MPI");
@@ -31,6 +52,7 @@ void check_fortran(const char* program) {
                         .ranks = 3,
                         .script = text("[ $PMI_RANK = 1 ] || exec ", path, " beside-c")}),
                 {{"MPI_Allreduce", 3}, {"MPI_Iallreduce", 3}});
+  expect_one_launch_for_a_warm_sum({.scenarios = {"beside-c"}, .program = program});
 }
 
 std::string python() {
@@ -66,9 +88,10 @@ Test(fortran, use_mpi) { check_fortran("fortran-use-mpi"); }
 Test(fortran, use_mpi_f08) { check_fortran("fortran-use-mpi-f08"); }
 
 Test(python, mpi4py_on_gpu_arrays) {
-  const Launch launch(
-      {.script = text("exec ", python(), " " SOURCE_DIR "/tests/mpi/programs/with_mpi4py.py")});
-  expect_on_gpu(launch, {{"MPI_Allreduce", 2}, {"MPI_Iallreduce", 2}, {"MPI_Alltoallv", 2}});
+  const Job job{.script =
+                    text("exec ", python(), " " SOURCE_DIR "/tests/mpi/programs/with_mpi4py.py")};
+  expect_on_gpu(Launch(job), {{"MPI_Allreduce", 2}, {"MPI_Iallreduce", 2}, {"MPI_Alltoallv", 2}});
+  expect_one_launch_for_a_warm_sum(job);
 }
 
 Test(python, is_silent_without_mpi) {

@@ -96,6 +96,15 @@ ON_ROUTE(shared, cost, one_launch, .scenarios = {"warm_calls", "warm_exchanges"}
          .needs = kSimulator)
 JOB_TEST(cost, groups_are_bounded, ({oneshot, ring}), .scenarios = {"mesh_groups_are_bounded"},
          .ranks = 6, .needs = kSimulator)
+Test(cost, each_warm_collective_is_one_launch) {
+  for (const int gpus : {3, 1}) {
+    const Launch launch(
+        {.scenarios = {"warm_collectives"}, .ranks = 3, .gpus = gpus, .needs = kSimulator});
+    launch.expect_success();
+    cr_expect(routes_in(launch.report()) == (gpus == 1 ? Routes{shared} : Routes{MESH}));
+  }
+}
+
 JOB_TEST(cost, warm_nccl_is_one_launch, ({nccl}), .scenarios = {"warm_calls"}, .ranks = 4,
          .forced = nccl, .needs = kSimulator)
 JOB_TEST(cost, nccl_communicators_are_shared, ({MESH, nccl}),
