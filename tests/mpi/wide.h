@@ -8,12 +8,10 @@ namespace mpitest {
 #if MPI_VERSION >= 4
 #define WIDE(function) function##_c
 using WideCount = MPI_Count;
-using WidePlace = MPI_Aint;     // of a collective's block
 using WideAddress = MPI_Count;  // in a datatype's constructor, or in external packing
 #else
 #define WIDE(function) function
 using WideCount = int;
-using WidePlace = int;
 using WideAddress = MPI_Aint;
 #endif
 

@@ -5,7 +5,7 @@
  *
  * A call has its plain name, without _v2 or _ptsz. What one stand-in asks of another is neither
  * counted nor failed: cudaMalloc counts as "cudaMalloc" and not as "cuMemAlloc". The names
- * memfd_create, ftruncate, posix_fallocate, open and mmap stand for those calls on a memfd whose
+ * memfd_create, ftruncate, open, mmap and madvise stand for those calls on a memfd whose
  * name starts with "pmpiaccel". docs/simulator.md has the SIM_ environment variables. */
 #pragma once
 

@@ -22,7 +22,7 @@ Test(settings, defaults) {
   const Settings& settings = reading.settings;
   cr_assert(settings.enable && !settings.strict && settings.report.empty());
   cr_assert(settings.order == Order::default_stream && settings.log == LogLevel::warn);
-  cr_assert(!settings.forced_routes[0] && !settings.forced_routes[1]);
+  for (const auto& route : settings.forced_routes) cr_assert(!route.has_value());
 }
 
 Test(settings, case_and_spaces_make_no_difference) {

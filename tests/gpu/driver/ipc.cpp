@@ -63,11 +63,11 @@ Test(ipc, opening_twice_gives_one_mapping_that_takes_two_closes) {
     use_device();
     const auto handle = link.receive<CUipcMemHandle>();
     const CUdeviceptr memory = open_handle(handle);
-    MUST(open_handle(handle) != memory);
+    MUST_GIVE(open_handle(handle) == memory, true);
     MUST(cuIpcCloseMemHandle(memory));
     MUST_GIVE(word_at(memory), 4);
     MUST(cuIpcCloseMemHandle(memory));
-    MUST(cuIpcCloseMemHandle(memory) == CUDA_SUCCESS);
+    MUST_GIVE(cuIpcCloseMemHandle(memory) != CUDA_SUCCESS, true);
   });
   use_device();
   child.link.send(handle_of(device_words(4)));

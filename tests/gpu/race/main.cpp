@@ -1,5 +1,5 @@
-// Runs all kernels back to back, in a shuffled order and in changing groups, with nothing but their
-// own flags between the ranks.
+// Runs the collectives' kernels back to back, in a shuffled order and in changing groups, with
+// nothing but their own flags between the ranks.
 #include <cstdio>
 #include <random>
 

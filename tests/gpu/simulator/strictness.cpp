@@ -21,7 +21,7 @@ void gputest::expect_death(int signal, const std::string& message,
   });
   const int status = child.finish();
   std::array<char, 4096> printed{};
-  MUST(pread(output, printed.data(), printed.size() - 1, 0) < 0);
+  cr_assert(pread(output, printed.data(), printed.size() - 1, 0) >= 0);
   cr_assert_eq(status, 128 + signal, "status %d after: %s", status, printed.data());
   cr_assert(std::string(printed.data()).find(message) != std::string::npos, "it printed: %s",
             printed.data());

@@ -149,7 +149,7 @@ Child::Child(const std::function<void(const Link&)>& body) {
   std::array<int, 2> ends{};
   MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()));
   process_ = fork();
-  MUST(process_ < 0);
+  MUST_GIVE(process_ >= 0, true);
   const bool is_child = process_ == 0;
   close(ends[!is_child]);
   link = Link(ends[is_child]);

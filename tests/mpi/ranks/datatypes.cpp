@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ranks/calls.h"
+#include "ranks/messages.h"
 #include "ranks/simulator.h"
 #include "wide.h"
 
@@ -38,11 +39,7 @@ struct Shape {
 
   int size() const { return static_cast<int>(places.size()); }
   int place(int i) const { return i / size() * extent + places[i % size()]; }
-  bool dense() const {
-    Ints run(places.size());
-    std::iota(run.begin(), run.end(), places[0]);
-    return run == places && extent == size();
-  }
+  bool dense() const { return places == counting(size(), places[0]) && extent == size(); }
 };
 
 template <class T>
@@ -286,13 +283,11 @@ SCENARIO(gaps_of_another_request) {
   values.expect({rank_total(), 100 * rank_total()});
 }
 
-// Each element has one int in each of two allocations, at absolute addresses.
 // A face of a cube, with rows of each width that the kernel has a way to move.
 SCENARIO(short_rows_are_packed_by_a_kernel) {
   constexpr int kSide = 40;
   const Ints ones(world_size(), 1);
-  Ints places(world_size());
-  std::iota(places.begin(), places.end(), 0);
+  const Ints places = counting(world_size(), 0);
   for (const Memory memory : {Memory::device, Memory::managed, Memory::pool}) {
     for (const int width : {1, 2, 3, 4, 8, 16}) {
       const int line = 2 * width;
@@ -321,11 +316,11 @@ SCENARIO(short_rows_are_packed_by_a_kernel) {
   }
 }
 
+// Each element has one int in each of two allocations, at absolute addresses.
 SCENARIO(from_the_bottom) {
   const int ranks = world_size();
   const Ints ones(ranks, 1);
-  Ints places(ranks);
-  std::iota(places.begin(), places.end(), 0);
+  Ints places = counting(ranks, 0);
   const auto spanning = [](const Array<int>& first, const Array<int>& second) {
     const Type both(MPI_Type_create_hindexed_block, 2, 1,
                     list({address_of(first.data()), address_of(second.data())}), MPI_INT);
@@ -340,9 +335,7 @@ SCENARIO(from_the_bottom) {
               spanning(send_first, send_second).get(), MPI_BOTTOM, Ints(ones).data(), places.data(),
               spanning(recv_first, recv_second).get());
     recv_first.expect(places);
-    Ints hundreds(ranks);
-    std::iota(hundreds.begin(), hundreds.end(), 100);
-    recv_second.expect(hundreds);
+    recv_second.expect(counting(ranks, 100));
   }
 
   // One run at an absolute address has no gaps.

@@ -44,10 +44,8 @@ SCENARIO(beside_another_job) {
     Reduction reduction(count, {.seed = job + 1});
     Exchange exchange(even(count / 8), {.seed = job + 1});
     meet_other_job(own.parent_path(), job, step++);
-    reduction.start();
-    reduction.finish();
-    exchange.start();
-    exchange.finish();
+    reduction.run();
+    exchange.run();
   }
   std::ofstream(text("segment-", world_rank())) << mapped_segment();
   // Once all have joined, there is no descriptor left to open it by.

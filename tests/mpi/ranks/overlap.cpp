@@ -75,6 +75,7 @@ SCENARIO(pending_beside_a_staged_call) {
     pending.start();
     if (world_rank() != 0) pending.finish();
     allreduce(Data::irregular, MPI_IN_PLACE, wide.data(), 1, MPI_LONG_DOUBLE, MPI_SUM);
+    CHECK_EQUAL(wide.load()[0], world_size());
     pending.finish();
   }
 }

@@ -102,7 +102,11 @@ SCENARIO(warm_collectives) {
         OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
         const Cost after;
         const std::string which = text("kind ", static_cast<int>(kind), " of ", count);
-        CHECK_EQUAL(after.launches - before.launches, world_rank() == own_gpu() ? 1 : 0, which);
+        // On a shared GPU, each part of a reduce-scatter has a launch.
+        const bool scatters = kind == Kind::reduce_scatter || kind == Kind::reduce_scatter_block;
+        const int launches = scatters && argument() == "shared" ? world_size() : 1;
+        CHECK_EQUAL(after.launches - before.launches, world_rank() == own_gpu() ? launches : 0,
+                    which);
         // A rank that keeps a part of a reduction copies it out within the GPU.
         const bool keeps_part = kind >= Kind::reduce && kind <= Kind::reduce_scatter_block;
         const std::uint64_t copies = after.copies - before.copies;
@@ -166,12 +170,12 @@ SCENARIO(mesh_groups_are_bounded) {
   CHECK(observed().device_bytes <= 37 * kMiB && observed().ipc_mappings < 6);
 }
 
-// With staging forced.
 SCENARIO(device_is_reset) {
   OK(cudaDeviceReset());
   use_own_gpu();
 }
 
+// With staging forced.
 SCENARIO(pinned_memory_is_reused) {
   const auto stage = [](int round) {
     // With one buffer on the host it goes through the pool, and the reduction through the window.

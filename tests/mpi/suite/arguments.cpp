@@ -54,16 +54,15 @@ JOB_TEST(shared_gpus, nccl_is_forced_and_refuses, ({shared}), .scenarios = {"eac
 JOB_TEST(shared_gpus, nccl_is_forced_with_host_ids, ({nccl}), .scenarios = {"each_call"}, .gpus = 1,
          .forced = nccl, .script = "export NCCL_HOSTID=rank-$PMI_RANK")
 
-ON_ROUTE(ring, semantics, spelled_out,
-         .scenarios = {"signs_and_widths", "nan_and_rounding", "locations"}, .ranks = 4)
-ON_ROUTE(oneshot, semantics, spelled_out,
-         .scenarios = {"signs_and_widths", "nan_and_rounding", "locations"}, .ranks = 4)
-ON_ROUTE(twoshot, semantics, spelled_out,
-         .scenarios = {"signs_and_widths", "nan_and_rounding", "locations"}, .ranks = 4)
-ON_ROUTE(shared, semantics, spelled_out,
-         .scenarios = {"signs_and_widths", "nan_and_rounding", "locations"}, .ranks = 4)
-ON_ROUTE(staged, semantics, spelled_out,
-         .scenarios = {"signs_and_widths", "nan_and_rounding", "locations"}, .ranks = 4)
+#define SPELLED_OUT_ON(route)             \
+  ON_ROUTE(route, semantics, spelled_out, \
+           .scenarios = {"signs_and_widths", "nan_and_rounding", "locations"}, .ranks = 4)
+
+SPELLED_OUT_ON(ring)
+SPELLED_OUT_ON(oneshot)
+SPELLED_OUT_ON(twoshot)
+SPELLED_OUT_ON(shared)
+SPELLED_OUT_ON(staged)
 JOB_TEST(semantics, signs_and_nan_on_nccl, ({oneshot, nccl}),
          .scenarios = {"signs_and_widths", "nan_and_rounding"}, .ranks = 4, .forced = nccl)
 JOB_TEST(semantics, bits_logic_and_complex, ({oneshot}), .scenarios = {"bits_logic_and_complex"})
@@ -72,7 +71,6 @@ JOB_TEST(semantics, bits_logic_and_complex_on_staged, ({staged}),
 JOB_TEST(semantics, operations_without_a_kernel, ({staged}),
          .scenarios = {"long_doubles", "user_operation_in_rank_order"}, .ranks = 3)
 
-#define REPRODUCIBLE .variables = {"PMPIACCEL_REPRODUCIBLE=1"}
 JOB_TEST(reproducible, on_a_gpu_each, ({oneshot, twoshot, staged}),
          .scenarios = {"sums_in_rank_order"}, .ranks = 5, REPRODUCIBLE)
 JOB_TEST(reproducible, on_one_gpu, ({shared, staged}), .scenarios = {"sums_in_rank_order"},
@@ -93,14 +91,9 @@ JOB_TEST(datatypes, reductions, ({staged}),
 JOB_TEST(datatypes, reductions_on_one_rank, ({staged}),
          .scenarios = {"reductions_of_each_constructor"}, .ranks = 1)
 JOB_TEST(datatypes, short_rows, ({staged}), .scenarios = {"short_rows_are_packed_by_a_kernel"})
-Test(datatypes, short_rows_without_the_kernel) {
-  const Launch launch({.scenarios = {"exchanges_of_each_constructor"},
-                       .forced = staged,
-                       .needs = Needs::simulator,
-                       .variables = {"SIM_FAIL=cuModuleLoadData"}});
-  launch.expect_success();
-  launch.expect_routes({staged});
-}
+JOB_TEST(datatypes, short_rows_without_the_kernel, ({staged}),
+         .scenarios = {"exchanges_of_each_constructor"}, .forced = staged,
+         .needs = Needs::simulator, .variables = {"SIM_FAIL=cuModuleLoadData"})
 JOB_TEST(datatypes, from_the_bottom, ({direct, staged}), .scenarios = {"from_the_bottom"},
          .ranks = 3)
 

@@ -6,7 +6,6 @@
 namespace mpitest {
 namespace {
 
-constexpr const char* kNoMappings = "PMPIACCEL_MAP_BUDGET=0";
 constexpr const char* kSmallSegments = "PMPIACCEL_SEGMENT=20K";
 
 // Every call must take its proper route, and some must take each of these.

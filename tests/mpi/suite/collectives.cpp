@@ -5,7 +5,6 @@ namespace mpitest {
 namespace {
 
 constexpr Needs kApart = Needs::separate_gpus;
-constexpr const char* kNoMappings = "PMPIACCEL_MAP_BUDGET=0";
 constexpr const char* kLeastScratch = "PMPIACCEL_SCRATCH=2M";
 
 // The longer scenarios take turns among the sizes of job, unless soaking.
@@ -89,7 +88,6 @@ ON_EACH_EXCHANGE_ROUTE(collectives, from_the_bottom, .scenarios = {"displacement
                        .ranks = 3, .counts_beyond_int = true)
 
 #define IN_ORDER .scenarios = {"partial_sums_in_rank_order"}, .ranks = 3
-#define REPRODUCIBLE .variables = {"PMPIACCEL_REPRODUCIBLE=1"}
 JOB_TEST(collectives, reproducible, ({oneshot, twoshot, staged}), IN_ORDER, REPRODUCIBLE)
 JOB_TEST(collectives, reproducible_on_one_gpu, ({shared, staged}), IN_ORDER, .gpus = 1,
          REPRODUCIBLE)

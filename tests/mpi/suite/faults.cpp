@@ -132,8 +132,7 @@ std::string judge(const Launch& launch, const Job& job, int rank, bool fatal) {
 class Sweep {
  public:
   Sweep(Job job, std::string words) : job_(std::move(job)), words_(std::move(words)) {
-    const char* seed = std::getenv("TEST_SEED");
-    const std::string name = text(criterion_current_test->name, seed != nullptr ? seed : "1");
+    const std::string name = text(criterion_current_test->name, number_in("TEST_SEED", 1));
     std::seed_seq sequence(name.begin(), name.end());
     random_.seed(sequence);
   }

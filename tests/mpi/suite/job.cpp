@@ -1,5 +1,8 @@
 #include "suite/job.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "wide.h"
@@ -30,19 +33,13 @@ std::vector<Place> places_of(const Job& job, int gpus) {
   return places;
 }
 
-std::string joined(const Words& words, char separator) {
-  std::string list;
-  for (const std::string& word : words) list += list.empty() ? word : separator + word;
-  return list;
-}
-
 // The fork launcher takes each of these loopback addresses for a node, and contacts none.
 std::string hosts_of(const Job& job) {
   Words hosts;
   for (const int size : node_sizes(job)) {
     hosts.push_back(text("127.0.0.", hosts.size() + 1, ':', job.nodes.round_robin ? 1 : size));
   }
-  return joined(hosts, ',');
+  return fmt::format("{}", fmt::join(hosts, ","));
 }
 
 int time_limit(const Job& job) {
@@ -156,9 +153,8 @@ struct Launch::Plan {
       variables.push_back(text("MPIR_CVAR_CLIQUES_BY_BLOCK=", !job.nodes.round_robin));
       command.insert(command.end(), {"--nodes", text(job.nodes.count)});
     } else {
-      Words sizes;
-      for (const int size : job.nodes.sizes) sizes.push_back(text(size));
-      command.insert(command.end(), {"--placement", joined(sizes, '+')});
+      const std::string sizes = fmt::format("{}", fmt::join(job.nodes.sizes, "+"));
+      command.insert(command.end(), {"--placement", sizes});
     }
     if (!job.preload) command.emplace_back("--no-preload");
   }

@@ -19,6 +19,8 @@ enum class Needs {
 
 constexpr Needs kSimulator = Needs::simulator;
 constexpr const char* kNoNccl = "SIM_NCCL_VERSION=0";
+constexpr const char* kNoMappings = "PMPIACCEL_MAP_BUDGET=0";
+constexpr const char* kVerify = "PMPIACCEL_VERIFY=1";
 constexpr const char* kReportFile = "report.json";
 constexpr const char* kNoThreadMultiple = "PMPIACCEL_THREAD_MULTIPLE=0";
 
@@ -91,6 +93,8 @@ class Launch : public Process {
 void check(const Job& job, const Routes& routes);
 
 }  // namespace mpitest
+
+#define REPRODUCIBLE .variables = {"PMPIACCEL_REPRODUCIBLE=1"}
 
 // A test of one job: JOB_TEST(suite, name, ({ring, nccl}), .scenarios = {"a", "b"}, .ranks = 3)
 #define JOB_TEST(suite, name, routes, ...) \

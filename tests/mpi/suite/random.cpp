@@ -15,7 +15,6 @@ namespace {
 
 constexpr const char* kThreaded = "threaded_programs";
 constexpr const char* kOneThread = "programs";
-constexpr const char* kVerify = "PMPIACCEL_VERIFY=1";
 constexpr const char* kTimeout = "PMPIACCEL_TIMEOUT=10m";
 constexpr const char* kSmallSegments = "PMPIACCEL_SEGMENT=32K";
 

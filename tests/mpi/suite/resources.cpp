@@ -96,10 +96,12 @@ ON_ROUTE(shared, cost, one_launch, .scenarios = {"warm_calls", "warm_exchanges"}
          .needs = kSimulator)
 JOB_TEST(cost, groups_are_bounded, ({oneshot, ring}), .scenarios = {"mesh_groups_are_bounded"},
          .ranks = 6, .needs = kSimulator)
-Test(cost, each_warm_collective_is_one_launch) {
+Test(cost, each_warm_collective_only_launches) {
   for (const int gpus : {3, 1}) {
-    const Launch launch(
-        {.scenarios = {"warm_collectives"}, .ranks = 3, .gpus = gpus, .needs = kSimulator});
+    const Launch launch({.scenarios = {gpus == 1 ? "warm_collectives=shared" : "warm_collectives"},
+                         .ranks = 3,
+                         .gpus = gpus,
+                         .needs = kSimulator});
     launch.expect_success();
     cr_expect(routes_in(launch.report()) == (gpus == 1 ? Routes{shared} : Routes{MESH}));
   }
@@ -209,6 +211,7 @@ Test(faults, in_an_exchange_across_nodes_end_the_job) {
                        .forced = staged,
                        .needs = kSimulator});
   launch.expect_failure();
+  cr_expect_gt(lines_with(launch.err, {"[1] error: ", "cuMemcpyAsync"}), 0, "%s", launch.story());
 }
 
 }  // namespace mpitest

@@ -29,7 +29,10 @@ Words exchanges(Route route, int ranks) {
 }
 
 Routes routes_of(Route route, int ranks) {
-  if (route == automatic) return ranks == 1 ? Routes{shared} : Routes{MESH, nccl};
+  if (route == automatic) {
+    if (ranks == 1) return {shared};
+    return soaking() || ranks == 3 ? Routes{MESH, nccl, ring} : Routes{MESH, nccl};
+  }
   if (route != nccl) return {route};
   // NCCL has no 16-bit integers.
   if (ranks == 1) return {nccl, shared};
@@ -42,15 +45,13 @@ void sweep(Route route, int ranks, const Words& variables = {}) {
   if (route != ring && route != oneshot && route != twoshot) {
     std::ranges::copy(exchanges(route, ranks), std::back_inserter(scenarios));
   }
-  Routes routes = routes_of(route, ranks);
-  if (route == automatic && (soaking() || ranks == 3) && ranks > 1) routes.insert(ring);
   check({.scenarios = scenarios,
          .ranks = ranks,
          .gpus = route == shared ? 1 : 0,
          .forced = route,
          .needs = route == automatic ? Needs::separate_gpus : Needs::any_gpu,
          .variables = variables},
-        routes);
+        routes_of(route, ranks));
 }
 
 void expect_limits(int ranks, const Words& variables, Limits limits) {

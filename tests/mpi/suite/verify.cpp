@@ -4,8 +4,6 @@
 namespace mpitest {
 namespace {
 
-constexpr const char* kVerify = "PMPIACCEL_VERIFY=1";
-
 void expect_findings(Job job, const Words& findings) {
   job.variables = {kVerify};
   job.may_log = true;

@@ -47,8 +47,7 @@ class Lane {
     const Envelope& own = receive.envelope;
     if (own == sent) return;
     die("NCCL calls don't match: rank %d gave %lu bytes, type %d, operation %d; rank %d gave %lu, "
-        "%d, %d "
-        "(-1 is a send or a receive)",
+        "%d, %d (-1 is a send or a receive)",
         receive.communicator->rank, own.call_bytes, own.type, own.op, receive.peer, sent.call_bytes,
         sent.type, sent.op);
   }
@@ -71,8 +70,7 @@ class Stall {
     // No chain without a cycle is longer than the job.
     if (depth > 2 * kMaxRanks) {
       die("NCCL launch order: the ranks wait for each other in a cycle. All must launch their "
-          "calls in "
-          "one order, across communicators too");
+          "calls in one order, across communicators too");
     }
     if (std::exchange(depth_, depth) == depth) return;
     for (const CommunicatorPtr& communicator : communicators().all()) {

@@ -80,11 +80,6 @@ int ftruncate(int descriptor, off_t length) noexcept {
   return is_segment(descriptor) && fails(__func__) ? -1 : next(descriptor, length);
 }
 
-int posix_fallocate(int descriptor, off_t offset, off_t length) {
-  NEXT(posix_fallocate);
-  return is_segment(descriptor) && fails(__func__) ? errno : next(descriptor, offset, length);
-}
-
 int open(const char* path, int flags, ...) {
   NEXT(open);
   std::va_list rest;
