@@ -1,9 +1,15 @@
 #include "base/launcher.h"
 
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
+#include <thread>
 
 namespace pmpiaccel::launcher {
 namespace {
@@ -40,6 +46,19 @@ bool has_several_nodes() {
       first_of({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PMI_LOCAL_SIZE"});
   if (on_node && ranks()) return ranks() > on_node;
   return first_of({"FLUX_JOB_NNODES", "SLURM_STEP_NUM_NODES"}) > 1;
+}
+
+// A socket's abstract name can be taken once, leaves no file, and ends with its process.
+void say_once_on_node(std::string_view text, FunctionRef<void()> say) {
+  if (!rank()) return say();
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format_to(&address.sun_path[1], "pmpiaccel-{}-{}", getppid(),
+                 std::hash<std::string_view>{}(text));
+  const int claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (claim < 0 || bind(claim, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
+      errno != EADDRINUSE)
+    say();
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
 }
 
 }  // namespace pmpiaccel::launcher

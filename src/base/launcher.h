@@ -2,6 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
+
+#include "base/function_ref.h"
 
 namespace pmpiaccel::launcher {
 
@@ -10,6 +13,10 @@ std::optional<int> ranks();
 // Among the ranks of its node.
 std::optional<int> local_rank();
 bool has_several_nodes();
+
+// Calls `say`, unless another rank of this node is saying the same. For the last words of a process
+// that can't use MPI: it takes half a second.
+void say_once_on_node(std::string_view text, FunctionRef<void()> say);
 
 // For what all ranks would say alike.
 inline bool is_first_rank() { return rank().value_or(0) == 0; }

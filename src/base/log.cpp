@@ -69,10 +69,8 @@ void write_log(LogLevel level, fmt::string_view format, fmt::format_args argumen
   write_log(level, fmt::vformat(format, arguments));
 }
 
-void stop_before_mpi(std::string text) {
-  // If the first rank has the same cause, the launcher ends the others meanwhile.
-  if (!launcher::is_first_rank()) std::this_thread::sleep_for(std::chrono::seconds(2));
-  write_log(LogLevel::error, std::move(text));
+void stop_before_mpi(std::string_view text) {
+  launcher::say_once_on_node(text, [&] { print(LogLevel::error, text); });
   // The program's exit handlers might call the MPI.
   std::_Exit(EXIT_FAILURE);
 }

@@ -23,7 +23,7 @@ void log(LogLevel level, fmt::format_string<Arguments...> format, Arguments&&...
 }
 
 // Ends the process, for a cause that all ranks are likely to have, before they can compare notes.
-[[noreturn]] void stop_before_mpi(std::string text);
+[[noreturn]] void stop_before_mpi(std::string_view text);
 
 struct LogLine {
   LogLevel level;

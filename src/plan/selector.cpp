@@ -36,8 +36,11 @@ Choice choose_route(const Situation& call, Route route, Reason why, Objection ob
   Reason last = route == Route::pmpi ? kNotPmpi : kNotInRoute;
   for (const Algorithm& algorithm : algorithms()) {
     if (!algorithm.has(call.collective) || algorithm.route != route) continue;
-    last = objects(algorithm, call);
-    if (last == nullptr) return {&algorithm, why, false};
+    const Reason reason = objects(algorithm, call);
+    if (reason == nullptr) return {&algorithm, why, false};
+    // A row for another layout must not hide what the machine lacks.
+    using enum Explanation::Source;
+    if (last->source != machine || reason->source != layout) last = reason;
   }
   return {nullptr, last, true};
 }

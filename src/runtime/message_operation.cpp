@@ -33,6 +33,7 @@ MessageOperation::MessageOperation(Job& job, Team* team, CallArguments&& argumen
 
 exec::Task MessageOperation::run() {
   exec::make_empty(status_);
+  if (posts_at_once_) entry_.note_ready();  // it doesn't wait for the GPU first
   if (!posts_at_once_) co_await exec::until([this] { return application_work_is_done(); });
   if (error_) co_return;
 

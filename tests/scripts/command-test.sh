@@ -44,6 +44,10 @@ run "$pmpiaccel" run sh -c 'exit 42'
 expect "run: the program's status" test "$status" = 42
 run "$pmpiaccel" run demo
 expect "run: no such program" said_once 127 '"demo".*needs \./'
+run ./start-ranks -n 3 "$pmpiaccel" run nowhere
+expect "run: one message for all ranks" test "$(grep -c "can't run" "$scratch/err")" = 1
+run "$pmpiaccel" run --verify= true
+expect "run: an empty value" said_once 2 'needs a value'
 run "$pmpiaccel" run ./Makefile
 expect "run: no program" said_once 126 'Permission denied'
 run "$pmpiaccel" run
@@ -114,12 +118,18 @@ expect "check: one GPU, as JSON" json '{"shared": "ok", "nccl": "unused"}.items(
 if has_nodes; then
   simulated 4 2 2 check
   expect "check: two nodes" found $usual ok nccl hierarchical netring bcube
+  SIM_FAIL=cuIpcOpenMemHandle simulated 4 2 2 check
+  expect "check: IPC is blocked on two nodes" found 3 problem hierarchical
 fi
 SIM_FAIL=cuIpcOpenMemHandle@1 simulated 2 2 1 check
 expect "check: IPC is blocked" found 3 problem 'ring +CUDA IPC' 'direct +CUDA IPC'
 expect "check: and its cure" ended_with 3 out '--ipc=host'
 SIM_NCCL_VERSION=0 simulated 2 2 1 check
 expect "check: no NCCL" found 3 problem 'nccl +a rank has no NCCL'
+SIM_NCCL_VERSION=0 simulated 3 2 1 check
+expect "check: no NCCL for ranks that share GPUs" found 3 problem NCCL
+SIM_FAIL=cuDevicePrimaryCtxRetain simulated 2 2 1 check
+expect "check: no context" found 1 failed GPUs
 SIM_DRIVER_VERSION=11080 simulated 2 2 1 check
 expect "check: an old driver" found 1 failed 'driver +it is for CUDA 11.8'
 run ./simrun -n 2 --no-preload sh -c '[ "$PMI_RANK" = 0 ] || export CUDA_VISIBLE_DEVICES=; exec "$0" check' "$pmpiaccel"

@@ -105,12 +105,21 @@ class Checker {
     std::fflush(stdout);
   }
 
+  bench::GpusInUse use_gpu() try {
+    return bench::use_gpu(job_);
+  } catch (const std::runtime_error& error) {
+    end_job({"GPUs", State::failed, error.what(),
+             "See with nvidia-smi whether the GPU is full, or in exclusive-process mode."});
+    throw;
+  }
+
   void check_routes() {
-    const bench::GpusInUse gpus = bench::use_gpu(job_);
+    const bench::GpusInUse gpus = use_gpu();
     const bool is_shared = std::cmp_less(gpus.count, job_.ranks());
     add({"GPUs", State::ok,
          fmt::format("{} x {:?}{}", gpus.count, gpus.name,
                      is_shared ? ", shared by the ranks" : "")});
+    if (is_shared && gpus.count > 1) add(find_nccl());  // hierarchical wants it
     end_job_on_errors();
     RouteTimer timer(job_, 1);
     for (std::size_t index = index_of(Route::staged); index < kRouteNames.size(); ++index) {
@@ -147,16 +156,20 @@ class Checker {
   }
 
   // After an error the ranks are out of step, so one of those that have it reports for all.
-  static void end_job(MPI_Comm* /*comm*/, int* /*code*/, ...) {
-    if (at_work->job_.rank() != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
-    at_work->note(at_work->failure("a call ended with an error, or hung"), true);
-    PMPI_Abort(MPI_COMM_WORLD, at_work->finish(true));
+  void end_job(const Finding& finding) {
+    if (job_.rank() != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
+    note(finding, true);
+    PMPI_Abort(MPI_COMM_WORLD, finish(true));
+  }
+
+  static void on_error(MPI_Comm* /*comm*/, int* /*code*/, ...) {
+    at_work->end_job(at_work->failure("a call ended with an error, or hung"));
   }
 
   void end_job_on_errors() {
     at_work = this;
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    PMPI_Comm_create_errhandler(end_job, &handler);
+    PMPI_Comm_create_errhandler(on_error, &handler);
     PMPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     PMPI_Errhandler_free(&handler);
   }

@@ -53,7 +53,8 @@ bool holds_an_mpi(const fs::path& program) {
   const ipc::mapped_region whole(ipc::file_mapping(program.c_str(), ipc::read_only),
                                  ipc::read_only);
   const std::string_view bytes(static_cast<const char*>(whole.get_address()), whole.get_size());
-  return bytes.starts_with("\177ELF") && bytes.find("MPI_COMM_WORLD") != std::string_view::npos;
+  using namespace std::string_view_literals;
+  return bytes.starts_with("\177ELF") && bytes.find("MPI_COMM_WORLD\0"sv) != std::string_view::npos;
 }
 
 }  // namespace

@@ -36,6 +36,8 @@ int set_program_aside(const CLI::App& app, int argc, char** argv) {
   int end = 2;
   const auto is_separator = [&] { return end < argc && argv[end] == std::string_view("--"); };
   while (end < argc && argv[end][0] == '-' && !is_separator()) {
+    if (std::string_view(argv[end]).ends_with('='))
+      throw CLI::ValidationError(fmt::format("{:?} needs a value", std::string_view(argv[end])));
     const CLI::Option* option = chosen[0]->get_option_no_throw(argv[end]);
     end = std::min(argc, end + 1 + (option != nullptr ? option->get_items_expected_min() : 0));
   }
@@ -101,6 +103,10 @@ void complain(std::string_view message) {
   std::fprintf(stderr, "pmpiaccel: %.*s\n", static_cast<int>(message.size()), message.data());
 }
 
+void complain_once(std::string_view message) {
+  launcher::say_once_on_node(message, [&] { complain(message); });
+}
+
 }  // namespace pmpiaccel::command
 
 int main(int argc, char** argv) {
@@ -110,7 +116,7 @@ int main(int argc, char** argv) {
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     complain("can't write to standard output");
   } catch (const std::exception& error) {
-    complain(error.what());
+    complain_once(error.what());
   }
   return kFailed;
 }

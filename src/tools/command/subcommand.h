@@ -43,5 +43,7 @@ std::span<char*> program_words();
 
 // Prints "pmpiaccel: MESSAGE" on stderr.
 void complain(std::string_view message);
+// The same before the process ends, where other ranks may have it too.
+void complain_once(std::string_view message);
 
 }  // namespace pmpiaccel::command
