@@ -1,8 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
-AM_DISTCHECK_CONFIGURE_FLAGS = --enable-tests
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-tests $(TOOLKIT_OPTIONS) $(HOST_OPTIONS)
 
-AM_CPPFLAGS = -I$(srcdir)/src -DFMT_HEADER_ONLY -DMPICH_SKIP_MPICXX \
-	$(MPI_CFLAGS) $(HWLOC_CFLAGS) $(CUDA_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir)/src -DFMT_HEADER_ONLY -DMPICH_SKIP_MPICXX $(DEPENDENCY_CFLAGS)
 AM_CXXFLAGS = -Wall -Wextra -Wshadow -Wno-missing-field-initializers -pthread
 NVCCFLAGS = -std=c++20 -O3 -fmad=false -I$(srcdir)/src
 AM_FCFLAGS = $(MPI_FCFLAGS)
@@ -19,8 +18,13 @@ noinst_DATA =
 TESTS =
 AM_TESTS_ENVIRONMENT = export PYTHON_MPI4PY='$(PYTHON_MPI4PY)';
 CLEANFILES =
-EXTRA_DIST = bootstrap README.md CHANGELOG.md $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/figures/*.csv)
-EXTRA_DIST += docs/cost-model.awk
+
+# files_in FOLDERS, EXTENSIONS: in those folders of the source tree, and up to two levels below.
+files_in = $(wildcard $(foreach folder,$1,$(foreach below,/ /*/ /*/*/,$(addprefix $(srcdir)/$(folder)$(below)*.,$2))))
+
+# The tests' scripts and data are named here, as what `if WITH_TESTS` adds would be left out of an
+# archive that is made without them.
+EXTRA_DIST = bootstrap $(call files_in,tests,awk cmake cu csv f90 js json py sh supp toml txt xml)
 
 SUFFIXES = .cu .fatbin .ptx
 .cu.fatbin:
@@ -33,6 +37,7 @@ SUFFIXES = .cu .fatbin .ptx
 include src/library.am
 include src/tools/tools.am
 include src/tools/command/report.am
+include packaging/packaging.am
 
 if WITH_TESTS
 include tests/sim/sim.am

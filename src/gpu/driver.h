@@ -6,6 +6,14 @@
 
 #include "base/error.h"
 
+// So that a library built with an earlier toolkit still uses what a later driver has.
+#if CUDA_VERSION < 12040
+using PFN_cuFuncLoad_v12040 = CUresult (*)(CUfunction);
+#endif
+#if CUDA_VERSION < 12050
+using PFN_cuCtxRecordEvent_v12050 = CUresult (*)(CUcontext, CUevent);
+#endif
+
 namespace pmpiaccel::gpu {
 
 // Member, function, and the version of its interface that the calls here are written for.

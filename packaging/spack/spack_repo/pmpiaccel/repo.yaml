@@ -1,0 +1,3 @@
+repo:
+  namespace: pmpiaccel
+  api: v2.0
