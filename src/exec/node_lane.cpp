@@ -1,6 +1,7 @@
 #include "exec/node_lane.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

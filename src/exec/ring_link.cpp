@@ -1,6 +1,7 @@
 #include "exec/ring_link.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "exec/survey_link.h"
 

@@ -2,6 +2,7 @@
 #include "runtime/job.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sched.h>
 #include <unistd.h>
 

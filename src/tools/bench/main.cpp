@@ -1,5 +1,6 @@
 // pmpiaccel-bench: a plain MPI program that times calls on host and GPU buffers.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdio>
 #include <exception>

@@ -1,6 +1,7 @@
 // pmpiaccel check: tries each route under the user's launcher, and says what keeps any from
 // running.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,7 @@
 // pmpiaccel tune: times every route under the user's launcher, and writes the fastest to a file.
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <chrono>
