@@ -70,9 +70,9 @@ LDFLAGS="$LDFLAGS $pmpiaccel_run_path"
 
 PMPIACCEL_LAYOUT
 
-# For the builds that `make distcheck` and `make deb` start.
+# For the builds that `make distcheck` and `make deb` start. A package gets no run path to this NCCL.
 AC_SUBST([TOOLKIT_OPTIONS],
-  ["NVCC='$NVCC' --with-gpu-arch='$GPU_ARCHITECTURES' --with-nccl=$with_nccl"])
+  ["NVCC='$NVCC' --with-gpu-arch='$GPU_ARCHITECTURES' NCCL_CFLAGS='$NCCL_CFLAGS'"])
 AC_SUBST([HOST_OPTIONS], ["--with-mpi=$MPI_SOURCE --with-hwloc=$with_hwloc"])
 
 AC_CONFIG_FILES([

@@ -7,6 +7,8 @@ build_packages=(
   pkg-config:pkg-config mpich libmpich-dev libhwloc-dev libfmt-dev nlohmann-json3-dev libcli11-dev
   libtomlplusplus-dev libcriterion-dev librapidcheck-dev libboost-context-dev
 )
+# shellcheck disable=SC2034 # for bootstrap
+check_packages=(chromium:chromium)
 
 is_present() {
   if [[ $1 == *:* ]] && command -v "${1#*:}" >/dev/null; then return 0; fi
