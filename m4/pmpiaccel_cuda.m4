@@ -12,7 +12,7 @@ AC_DEFUN([PMPIACCEL_CUDA], [
     [with_cuda=$(realpath -ms "$with_cuda")
      # The last two are the HPC SDK's.
      cuda_path=$with_cuda/bin:$with_cuda/cuda/bin:$with_cuda/compilers/bin])
-  AC_PATH_PROG([NVCC], [nvcc], [], [$cuda_path])
+  AS_IF([test -z "$NVCC"], [AC_PATH_PROG([NVCC], [nvcc], [], [$cuda_path])])
   AS_IF([test -n "$NVCC"], [_PMPIACCEL_TOOLKIT], [
     PMPIACCEL_MISSING([nvcc${with_cuda:+ in $with_cuda}],
       [NVIDIA's package cuda-toolkit, conda-forge's cuda-nvcc-impl; or use --with-cuda])])
