@@ -41,7 +41,7 @@ PMPIACCEL_FORTRAN_WORKS
 PMPIACCEL_SANITIZER
 
 # A folder that holds one dependency, such as a conda environment, may hold the others too.
-AC_SUBST([DEPENDENCY_CFLAGS], ["$MPI_CFLAGS $HWLOC_CFLAGS $NCCL_CFLAGS $CUDA_CFLAGS"])
+AC_SUBST([DEPENDENCY_CFLAGS], ["$MPI_CFLAGS $NCCL_CFLAGS $HWLOC_CFLAGS $CUDA_CFLAGS"])
 AX_SAVE_FLAGS([headers])
 CPPFLAGS="$DEPENDENCY_CFLAGS $CPPFLAGS"
 PMPIACCEL_HEADER([fmt/format.h], [Debian package libfmt-dev, conda-forge's fmt])
