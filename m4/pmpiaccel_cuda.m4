@@ -52,7 +52,8 @@ AC_DEFUN([_PMPIACCEL_GPU_ARCHITECTURES], [
   # The kernels need the memory model that came with 70.
   gpu_known=$($NVCC --list-gpu-code | sed 's/^sm_//' | sort -nu | awk '$[]1 >= 70' | xargs)
   AS_CASE([$with_gpu_arch],
-    ['' | yes], [gpu_wanted=$(printf '%s\n' $gpu_known | awk '!seen[[int($[]1 / 10)]]++')],
+    ['' | yes], [gpu_wanted=$(printf '%s\n' $gpu_known |
+       awk '{ major = int($[]1 / 10) } major != last; { last = major }')],
     dnl The kernels use no feature that a suffix stands for.
     [gpu_wanted=$(echo "$with_gpu_arch" | tr ',; A-Z' '\n\n\na-z' |
        sed -E 's/^(sm|compute)_?//; s/\.//; s/^([[0-9]]+)[[af]]?(\+ptx)?$/\1/')])

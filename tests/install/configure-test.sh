@@ -51,7 +51,8 @@ mkdir "$scratch/old"
 printf '#define OMPI_%s\n' 'MAJOR_VERSION 4' 'MINOR_VERSION 1' 'RELEASE_VERSION 4' >"$scratch/old/mpi.h"
 script "$scratch/old/mpicc" "echo cc -I$scratch/old -lmpi"
 script "$scratch/old/mpicc.mpich" "$mpicc"
-PATH=$scratch/old:$PATH configure --with-mpi=
+PATH=$scratch/old:$PATH configure --with-mpi= --with-gpu-arch=
+expect "each major architecture by default" ended_with 0 out "GPUs +7[05] 80 90\b"
 expect "the mpicc on PATH comes first" ended_with 0 out "old/mpicc\.\.\. is Open MPI 4.1.4, which is too old"
 expect "and then the MPICH beside it" ended_with 0 out "MPI .*\($scratch/old/mpicc.mpich\)"
 
