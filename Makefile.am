@@ -24,7 +24,7 @@ files_in = $(wildcard $(foreach folder,$1,$(foreach below,/ /*/ /*/*/,$(addprefi
 
 # The tests' scripts and data are named here, as what `if WITH_TESTS` adds would be left out of an
 # archive that is made without them.
-EXTRA_DIST = bootstrap $(call files_in,tests,awk cu csv f90 js json py sh supp toml txt xml)
+EXTRA_DIST = bootstrap $(call files_in,tests,awk csv cu f90 html js json py sh supp toml txt xml)
 
 SUFFIXES = .cu .fatbin .ptx
 .cu.fatbin:
