@@ -127,7 +127,7 @@ class Tuner {
     std::string text = fmt::format(
         "# Measured by pmpiaccel {} on {:%F}: {}.\n"
         "# Median microseconds for floats in device memory; - where refused or far too slow.\n",
-        PACKAGE_VERSION, fmt::localtime(std::time(nullptr)), machine_);
+        PACKAGE_VERSION, std::chrono::system_clock::now(), machine_);
     for (const auto& lines : {survey.table_of_times(), survey.refusals()}) {
       for (const std::string& line : lines) text += fmt::format("# {}\n", line);
     }
