@@ -16,7 +16,7 @@ cudart=$build/sim/libcudart.so
 export CCACHE_DIR=${CCACHE_DIR:-$build/ccache} CXX='ccache g++' CXXFLAGS=-O0
 export DEB_CXXFLAGS_SET=$CXXFLAGS DEB_CPPFLAGS_SET='' DEB_BUILD_OPTIONS=noautodbgsym
 MAKEFLAGS=-j$(nproc)
-export MAKEFLAGS PMPIACCEL_REPORT=stderr
+export MAKEFLAGS PMPIACCEL_REPORT=stderr XZ_OPT=-0
 ulimit -c 0
 
 # succeeded DESCRIPTION: ends the test unless the last run did, as nothing later could pass.
