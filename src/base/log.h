@@ -19,7 +19,14 @@ void write_log(LogLevel level, fmt::string_view format, fmt::format_args argumen
 
 template <class... Arguments>
 void log(LogLevel level, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  if (logs(level)) write_log(level, format, fmt::make_format_args(arguments...));
+  if (!logs(level)) return;
+  // fmt 9 has only the conversion, and fmt 12 deprecates it.
+#if FMT_VERSION < 100000
+  const fmt::string_view text = format;
+#else
+  const fmt::string_view text = format.get();
+#endif
+  write_log(level, text, fmt::make_format_args(arguments...));
 }
 
 // Ends the process, for a cause that all ranks are likely to have, before they can compare notes.

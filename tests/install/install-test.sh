@@ -107,7 +107,7 @@ succeeded "git: autoreconf"
 configure_with ./configure --with-gpu-arch=90 --prefix="$scratch/prefix"
 succeeded "git: configure"
 expect "git: configure asks for nothing of the tests'" \
-  test "$(grep -ciE 'criterion|rapidcheck|gfortran|mpifort|mpi4py|mpiexec|boost/context' "$scratch/out")" = 0
+  lacks 'criterion|rapidcheck|gfortran|mpifort|mpi4py|mpiexec|boost/context'
 run make
 succeeded "git: make"
 run make install

@@ -1,5 +1,6 @@
 // The benchmark's times, and ours against the best peer's.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,6 @@
 // Two jobs side by side.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,6 @@
 // Reads the benchmark's CSV, also after a spreadsheet or `cat` has had it.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <boost/spirit/home/x3.hpp>
 #include <charconv>
