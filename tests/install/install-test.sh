@@ -130,7 +130,8 @@ configure_with ./configure --with-gpu-arch=90 --prefix="$scratch/prefix" --libdi
 succeeded "archive: configure"
 run make install DESTDIR="$scratch/destdir" {ACLOCAL,AUTOCONF,AUTOMAKE}=false
 succeeded "archive: make install, without the autotools"
-run make deb
+# Otherwise the package gets the Makefile's CXX, whose flags configure would repeat.
+run make deb CXX="$CXX"
 succeeded "make deb"
 mv pmpiaccel_*.deb "$scratch/package.deb"
 move_and_use archive "$scratch/destdir$scratch/prefix" lib64/deeper
