@@ -95,7 +95,7 @@ int run(bool nearest_gpu) {
   const int error = errno;
   const std::string_view name = words[0];
   const bool is_here = name.find('/') == std::string_view::npos && access(words[0], X_OK) == 0;
-  complain(
+  complain_once(
       fmt::format("can't run {:?}: {}{}", name, std::strerror(error),
                   error == ENOENT && is_here ? "; one in this folder needs ./ before it" : ""));
   return error == ENOENT ? kNotFound : kCannotRun;
