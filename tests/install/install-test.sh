@@ -102,16 +102,23 @@ expect "uninstall leaves no file" is_empty
 run git clone "file://$top" git
 succeeded "git: cloned"
 cd git || exit
-run autoreconf --install
-succeeded "git: autoreconf"
-configure_with ./configure --with-gpu-arch=90 --prefix="$scratch/prefix"
-succeeded "git: configure"
+# readme N: the README's Nth block of commands.
+readme() { awk -v wanted="$1" '/^```/ { inside = /sh/ && ++block == wanted; next } inside' README.md; }
+install=$(readme 1)
+mkdir "$scratch/home"
+cp "$scratch/demo" "$scratch/home/program"
+# The simulator stands in for the launcher. A small /dev/shm makes check end with 3.
+HOME=$scratch/home run bash -ec "${install/.\/configure/./configure --with-gpu-arch=90 ${same_dependencies[*]@Q}}
+  cd
+  mpiexec() { ${build@Q}/simrun --no-preload \"\$@\" || ((\$? == 3)); }
+  $(readme 2)"
+succeeded "git: the README's commands install and use it"
+expect "git: the README's check tries the routes" says '^ok +oneshot'
+expect "git: the README's report has a GPU route" says '^MPI_Allreduce .* oneshot '
 expect "git: configure asks for nothing of the tests'" \
   lacks 'criterion|rapidcheck|gfortran|mpifort|mpi4py|mpiexec|boost/context'
-run make
-succeeded "git: make"
-run make install
-succeeded "git: make install"
+run comm -23 <(readme 3 | sed 's/ *#.*//' | sort) <(sort .ci/run)
+expect "CI runs the README's other commands" is_empty
 run make dist
 succeeded "git: make dist"
 archive=$scratch/pmpiaccel-$version.tar.xz
@@ -121,7 +128,7 @@ expect "the archive has every tracked file but the hidden ones" is_empty
 run make distclean
 run git status --porcelain
 expect "distclean leaves nothing" is_empty
-move_and_use git "$scratch/prefix" lib
+move_and_use git "$scratch/home/pmpiaccel" lib
 
 mkdir archive
 cd archive || exit
