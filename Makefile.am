@@ -46,6 +46,7 @@ include tests/unit/unit.am
 include tests/latency/latency.am
 include tests/mpi/mpi.am
 include tests/scripts/scripts.am
+include tests/compare/compare.am
 include tests/sanitize/sanitize.am
 include tests/fuzz/fuzz.am
 include docs/examples/examples.am

@@ -31,90 +31,22 @@ Options:
 END
 }
 
-refuse() {
-  echo "gpu-check: $*" >&2
-  exit 2
-}
+command_name=gpu-check
+scripts=$(dirname "$(realpath "$0")")
+# shellcheck source=tests/scripts/machine.sh
+. "$scripts/machine.sh"
+# shellcheck source=tests/scripts/figures.sh
+. "$scripts/figures.sh"
+# shellcheck source=tests/scripts/limits.sh
+. "$scripts/limits.sh"
+# shellcheck source=tests/scripts/sweeps.sh
+. "$scripts/sweeps.sh"
 
-here=$(dirname "$(realpath "$0")")
-[[ $here != *[[:space:]:]* ]] || refuse "LD_PRELOAD can't name \"$here\": move it to a plain path"
-programs=$here/build out=results rank_counts='2 4 8' job_limit=300 quick=false nccl_folder=''
-simulated_gpus=''
-parts=()
-while (($# > 0)); do
-  case $1 in
-    --programs | --out | --ranks | --limit | --nccl) (($# > 1)) || refuse "$1 needs a value" ;;&
-    --programs) programs=$2 && shift ;;
-    --out) out=$2 && shift ;;
-    --ranks) rank_counts=${2//,/ } && shift ;;
-    --limit) job_limit=$2 && shift ;;
-    --nccl) nccl_folder=$(realpath -m "$2") && shift ;;
-    --quick) quick=true ;;
-    --simulator) simulated_gpus=2 ;;
-    --simulator=?*) simulated_gpus=${1#*=} ;;
-    explain | driver | demo | examples | mpi | sanitize | host | kernels | bench) parts+=("$1") ;;
-    -h | --help) usage && exit ;;
-    *) refuse "unknown argument '$1' (see --help)" ;;
-  esac
-  shift
-done
-((${#parts[@]} > 0)) || parts=(explain driver demo examples mpi sanitize host kernels bench)
-for number in $rank_counts "$job_limit" $simulated_gpus; do
-  [[ $number =~ ^[1-9][0-9]*$ ]] || refuse "'$number' is not a whole number above zero"
-done
-[[ -z $nccl_folder || -e $nccl_folder/libnccl.so.2 ]] || refuse "no libnccl.so.2 in $nccl_folder"
-
-# shellcheck source=tests/scripts/launch.sh
-. "$here/launch.sh"
-limit=$job_limit
+all_parts=(explain driver demo examples mpi sanitize host kernels bench)
+valued[--programs]=programs
+read_arguments "$@"
 bench=$programs/pmpiaccel-bench
-passed=0 failed=0 has_nccl=true
-# The size at which the targets for large messages are set.
-large=$((64 << 20))
-if $quick; then large=$((64 << 10)); fi
-
-add_library_folder() { export LD_LIBRARY_PATH=$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}; }
-
-# Prints the folder of the first libnccl.so.2 that the loader or PyTorch would find.
-find_nccl() {
-  local folder
-  while read -r folder; do
-    [[ -e $folder/libnccl.so.2 ]] && echo "$folder" && return
-  done < <(
-    tr : '\n' <<<"${LD_LIBRARY_PATH:-}"
-    PATH=$PATH:/sbin ldconfig -p | sed -n 's|.* => \(.*\)/libnccl\.so\.2$|\1|p'
-    python3 -m site 2>/dev/null | sed -n "s|^ *'\(.*\)',$|\1/nvidia/nccl/lib|p"
-  )
-  return 1
-}
-
-choose_machine() {
-  if [[ -z $simulated_gpus && -z $nccl_folder ]]; then nccl_folder=$(find_nccl) || has_nccl=false; fi
-  if [[ -x $here/bin/mpiexec ]]; then
-    PATH=$here/bin:$PATH
-    add_library_folder "$here/lib:$programs"
-  fi
-  if [[ -n $simulated_gpus ]]; then
-    use_simulator "$simulated_gpus" || refuse "the simulator doesn't start"
-    machine="the SIMULATOR ($gpus x $gpu_name)" figures=$out/simulator-not-figures.csv
-    echo "Rehearsing on $machine. No GPU is tested, and no time here is a GPU's."
-    return
-  fi
-  if ! find_gpus; then
-    echo "gpu-check: this machine has no usable GPU, so nothing was checked." >&2
-    echo "Use --simulator to rehearse, or './bootstrap gpu-check --pack' for another host." >&2
-    exit 1
-  fi
-  machine="$gpus x $gpu_name" figures=$out/${gpus}x-${gpu_name//[^[:alnum:]]/-}.csv
-  echo "Checking on $machine."
-  if $has_nccl; then
-    echo "NCCL is $nccl_folder/libnccl.so.2"
-    # Behind the packed libraries, because this folder may hold another MPI or CUDA runtime.
-    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$nccl_folder
-  else
-    echo "This machine has no libnccl.so.2, so NCCL is NOT checked. Name its folder with --nccl."
-  fi
-}
+passed=0 failed=0
 
 # attempt NAME COMMAND...: one counted run. Its output goes to the file that $log then names.
 attempt() {
@@ -135,7 +67,7 @@ attempt() {
 
 # suite NAME COMMAND...
 suite() {
-  limit=$((job_limit * 6)) attempt "$1" within_limit "${@:2}"
+  limit=$((limit * 6)) attempt "$1" within_limit "${@:2}"
   grep -a 'Synthesis:' "$log"
 }
 
@@ -144,13 +76,8 @@ suite() {
 # earlier ones for the same work, which lets the parts run one at a time.
 measure() {
   attempt "$1" launch "${@:2}" --csv
-  touch "$figures"
-  {
-    echo gpu,gpus,ranks,call,bytes,implementation,microseconds
-    grep -ahE '^[^,]+(,[0-9]+){2},[^,]+,[0-9]+,[^,]+,[0-9.]+$' "$log" "$figures" |
-      sort --stable --unique -t, -k1,1 -k2,2n -k3,3n -k4,4 -k5,5n -k6,6
-  } >"$figures.new"
-  mv "$figures.new" "$figures"
+  merge_rows "$log"
+  note_first_call "$2" <"$log"
 }
 
 part_explain() { attempt explain launch 1 bare "$programs/pmpiaccel" explain; }
@@ -164,20 +91,6 @@ part_driver() {
 part_demo() {
   attempt demo-preloaded launch 2 preload PMPIACCEL_REPORT=stderr "$programs/demo"
   attempt demo-linked launch 2 bare PMPIACCEL_REPORT=stderr "$programs/demo-linked"
-}
-
-# Prints a Python whose mpi4py is for our MPI.
-find_python() {
-  local python configured=''
-  if [[ -f $programs/Makefile ]]; then configured=$(sed -n 's/^PYTHON_MPI4PY = //p' "$programs/Makefile"); fi
-  python=${PYTHON_MPI4PY:-${configured:-python3}}
-  within_limit "$python" -c 'import sys, mpi4py
-mpi4py.rc.initialize = False
-from mpi4py import MPI
-vendor = MPI.get_vendor()[0]
-assert (vendor == "Open MPI") == (sys.argv[1] == "openmpi"), "mpi4py is for " + vendor' \
-    "$(sed -n "s/^family='\(.*\)'$/\1/p" "$programs/start-ranks")" >"$out/mpi4py.log" 2>&1 &&
-    echo "$python"
 }
 
 # example NAME COMMAND...
@@ -196,7 +109,7 @@ part_examples() {
   if [[ -x $programs/examples/cg ]]; then example cg "$programs/examples/cg"; else
     echo "skipped: example-cg, because the build had no Fortran"
   fi
-  if python=$(find_python); then
+  if python=$(find_python 2>"$out/mpi4py.log"); then
     example power_method "$python" "$programs/examples/power_method.py"
   else
     echo "skipped: example-power_method, because there is no mpi4py for this MPI (see $out/mpi4py.log)"
@@ -208,8 +121,6 @@ part_mpi() {
   if $simulator; then where=(-u TEST_GPUS); fi
   suite mpi env "${where[@]}" "$programs/tests/mpi/mpi-suite"
 }
-
-first_gpu() { cut -d, -f1 <<<"${CUDA_VISIBLE_DEVICES:-0}"; }
 
 # On the simulator, the jobs run without the tool.
 part_sanitize() {
@@ -247,135 +158,11 @@ part_host() {
   done
 }
 
-part_kernels() {
-  local ranks options=()
-  # shellcheck disable=SC2086 # one number on each line
-  ranks=$(printf '%s\n' $rank_counts | grep -x '[2-8]' | paste -sd,)
-  [[ -n $ranks ]] || return 0
-  if $quick; then options=(--samples 2); fi
-  # The simulator's GPU must hold a block for each rank.
-  SIM_SMS=8 measure kernels 1 bare "$programs/tests/gpu/single-launch" --ranks "$ranks" \
-    --sizes "1K,$large" --copy "$((4 * large))" "${options[@]}"
-}
-
-# sweep RANKS GPUS KIND CALLS LARGE-SIZES: times every implementation that can serve this job.
-sweep() {
-  local ranks=$1 name=bench-$3-$1-on-$2 work=("$bench" --calls "$4") big=(--sizes "$5") route
-  if $quick; then
-    work+=(--sizes 8 --samples 2) big=(--sizes "$large")
-  else
-    work+=(--sizes "8,64,1K,8K,64K,256K,1M")
-  fi
-  # Strict, so that no figure for a route is that of its fallback.
-  force() {
-    measure "$name-$1" "$ranks" preload PMPIACCEL_STRICT=1 PMPIACCEL_ROUTE="$1" \
-      "${work[@]}" "${big[@]}" --name "pmpiaccel-$1"
-  }
-  by_hand() {
-    measure "$name-$2" "$ranks" bare "${work[@]}" "${big[@]}" --via "$1" --name "$2"
-  }
-
-  if $has_nccl && ((ranks == $2)); then
-    by_hand nccl nccl-by-hand
-    force nccl
-  fi
-  ((ranks > 1)) || return 0
-  measure "$name-auto" "$ranks" preload PMPIACCEL_ROUTE=auto "${work[@]}" "${big[@]}" \
-    --name pmpiaccel
-  by_hand staging staged-by-hand
-  force staged
-  if (($2 == 1)); then
-    force shared
-    # Processes take turns on a GPU, so there each wait for a peer costs a time slice.
-    big=()
-  fi
-  if [[ $3 == alltoallv ]]; then force direct; else
-    for route in oneshot twoshot ring; do force "$route"; done
-  fi
-}
-
-# other_calls RANKS GPUS: all that the sweeps leave out, at one small and one large size.
-other_calls() {
-  local calls name=bench-others-$1-on-$2 work=("$bench" --sizes "8,4M" --seconds 0.1)
-  if $quick; then work=("$bench" --sizes "8,$large" --samples 2); fi
-  calls=$(launch 1 bare "$bench" --list-calls | grep -Ev '^(i?(allreduce|alltoallv)|copy)')
-  measure "$name-auto" "$1" preload PMPIACCEL_ROUTE=auto "${work[@]}" --name pmpiaccel \
-    --calls "$(paste -sd, <<<"$calls")"
-  # MPICH 4.0 itself gets these three wrong.
-  measure "$name-staged-by-hand" "$1" bare "${work[@]}" --via staging --name staged-by-hand \
-    --calls "$(grep -Evx '(gather|allgather|scatter)-init' <<<"$calls" | paste -sd,)"
-}
-
-# sweeps RANKS GPUS
-sweeps() {
-  if (($1 > 1)); then other_calls "$1" "$2"; fi
-  sweep "$1" "$2" allreduce allreduce,iallreduce,allreduce-init 4M,16M,64M,256M
-  sweep "$1" "$2" alltoallv \
-    alltoallv-even,alltoallv-skewed,alltoallv-sparse,ialltoallv,alltoallv-init \
-    "4M,$((256 * 1024 / $1))K"
-}
-
-# NCCL refuses two ranks on a GPU unless each seems to be on a host of its own. It then uses
-# sockets, so this checks results and keeps no figure.
-check_nccl_on_one_gpu() {
-  # shellcheck disable=SC2016 # each rank's shell expands these
-  local work=(sh -c 'NCCL_HOSTID=rank-$PMI_RANK exec "$@"' sh "$bench" --sizes "8,1000,1M" --samples 2
-    --calls "allreduce,iallreduce,alltoallv-even,alltoallv-skewed,alltoallv-sparse")
-  attempt results-only-nccl-by-hand launch 2 bare "${work[@]}" --via nccl
-  attempt results-only-nccl launch 2 preload PMPIACCEL_STRICT=1 PMPIACCEL_ROUTE=nccl "${work[@]}"
-}
-
-bench_one_gpu() {
-  local first
-  first=$(first_gpu)
-  local -x CUDA_VISIBLE_DEVICES=$first
-  local ranks ours=(preload PMPIACCEL_ROUTE=auto "$bench" --name pmpiaccel --sizes "$large")
-  if $quick; then ours+=(--samples 2); fi
-  measure copy 1 bare "$bench" --name cuda --calls copy --sizes "$((4 * large))" --samples 9
-  for ranks in $rank_counts; do
-    sweeps "$ranks" 1
-    measure "overlap-$ranks" "$ranks" "${ours[@]}" --calls iallreduce --overlap
-    measure "first-call-$ranks" "$ranks" "${ours[@]}" --calls allreduce --first-call
-  done
-}
-
-part_bench() {
-  local ranks
-  bench_one_gpu
-  for ranks in $rank_counts; do
-    if ((ranks > 1 && ranks <= gpus)); then sweeps "$ranks" "$ranks"; fi
-  done
-  if $has_nccl && ((gpus == 1)); then
-    # One rank is all that NCCL takes here, and enough to see what the library adds to its calls.
-    sweep 1 1 allreduce allreduce 4M
-    check_nccl_on_one_gpu
-  fi
-}
-
-show_targets() {
-  local ranks first_mib='' simulated=0
-  for ranks in $rank_counts; do
-    [[ -f $out/first-call-$ranks.log ]] || continue
-    first_mib+=" $(sed -n "s/^# \(.*\) MiB of device memory.*/$ranks:\1/p" "$out/first-call-$ranks.log")"
-  done
-  echo
-  if $simulator; then
-    simulated=1
-    echo "The SIMULATOR's numbers are meaningless: this only shows that the table gets filled."
-  fi
-  awk -v large="$large" -v first_mib="$first_mib" -v simulated="$simulated" \
-    -f "$here/targets.awk" "$figures" | tee "$out/targets.txt"
-  echo
-}
+part_kernels() { time_kernels; }
 
 choose_machine
-if $quick; then figures=${figures%.csv}-quick.csv; fi
-mkdir -p "$out" || exit
 for part in "${parts[@]}"; do "part_$part"; done
-if [[ -f $figures ]]; then
-  show_targets
-  echo "The times are in $figures"
-fi
+show_targets
 $has_nccl || machine+=", without NCCL"
 echo "On $machine: $passed passed, $failed failed"
 ((failed == 0))

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by bootstrap and gpu-check: starts MPI jobs on this machine's GPUs or on the simulator.
+# Sourced by bootstrap and machine.sh: starts MPI jobs on this machine's GPUs or on the simulator.
 # $programs is the build folder, or its copy in an archive.
 : "${programs:?}"
 
@@ -15,15 +15,22 @@ export UCX_TLS=self,sm UCX_MODULES=cma
 
 within_limit() { timeout --foreground --kill-after=10 "$limit" "$@" </dev/null; }
 
-# launch RANKS preload|bare [VARIABLE=VALUE...] PROGRAM [ARGUMENT...]
-launch() {
+# describe_job RANKS preload|bare [VARIABLE=VALUE...] PROGRAM [ARGUMENT...]: sets $job to its command.
+describe_job() {
   local launcher=("$programs/start-ranks" -n "$1") wrapper=()
   if $simulator; then launcher=("$programs/simrun" -n "$1" --gpus "$gpus" --no-preload); fi
   if [[ $2 == preload ]]; then
     # shellcheck disable=SC2016 # each rank's shell expands these
     wrapper=(sh -c 'LD_PRELOAD=$0${LD_PRELOAD:+:$LD_PRELOAD} exec "$@"' "$programs/libpmpiaccel.so")
   fi
-  within_limit "${launcher[@]}" "${wrapper[@]}" env "${@:3}"
+  job=("${launcher[@]}" "${wrapper[@]}" env "${@:3}")
+}
+
+# Takes describe_job's arguments.
+launch() {
+  local job
+  describe_job "$@"
+  within_limit "${job[@]}"
 }
 
 # Asks the driver, which honours CUDA_VISIBLE_DEVICES where nvidia-smi doesn't.

@@ -1,11 +1,12 @@
 # Reads the benchmark's CSV and prints the speed targets beside what was measured for each.
-# Variables: large, the size that stands for 64 MiB; first_mib, the first call's device memory as
-# "RANKS:MIB ..."; simulated, to withhold the verdicts.
+# Each value of the gpu column gets a table, and a rehearsal's has no verdicts.
+# Variables: large, a size that stands for 64 MiB; first_mib, the first call's device memory as
+# "RANKS:MIB ...".
 
 function row(number, what, target, measured, met) {
   if (measured == "") measured = "not measured"
-  printf "%-3s%-58s%-30s%-30s%s\n", number, what, target, measured,
-    (simulated || measured == "not measured" || number == "#") ? "" : met ? "met" : "MISSED"
+  printf "%-3s%-58s%-30s%-36s%s\n", number, what, target, measured,
+    (gpu ~ /REHEARSAL|Simulated/ || measured == "not measured" || number == "#") ? "" : met ? "met" : "MISSED"
   shown[number] = 1
 }
 
@@ -14,27 +15,32 @@ function close_target(number, what, target) {
 }
 
 function time_of(gpus, ranks, call, bytes, who, key) {
-  key = gpus SUBSEP ranks SUBSEP call SUBSEP bytes SUBSEP who
+  key = gpu SUBSEP gpus SUBSEP ranks SUBSEP call SUBSEP bytes SUBSEP who
   return key in time ? time[key] : 0
 }
 
-# Ours against the best of all that is not ours, at each size of the calls that match.
+# Ours against the best of all that is not ours, at each size of the calls that match. Where ours
+# gave no time the target is missed, whatever the peers did.
 function speedup(number, what, calls, mean_target, least_target,
-                 target, r, key, part, ratio, count, logs, least, mean) {
+                 target, r, key, part, ratio, count, failures, logs, least, mean, measured) {
   target = sprintf("%gx, none below %gx", mean_target, least_target)
   for (r = 2; r <= most_ranks; r++) {
-    count = logs = 0
-    for (key in best_peer) {
+    count = failures = logs = 0
+    for (key in tried_by_us) {
       split(key, part, SUBSEP)
-      if (part[1] != 1 || part[2] != r || part[3] !~ calls || !((key, "pmpiaccel") in time)) continue
-      ratio = best_peer[key] / time[key, "pmpiaccel"]
-      if (count++ == 0 || ratio < least) least = ratio
-      logs += log(ratio)
+      if (part[1] != gpu || part[2] != 1 || part[3] != r || part[4] !~ ("^(" calls ")(/double)?$")) continue
+      if (!((key, "pmpiaccel") in time)) failures++
+      else if (key in best_peer) {
+        ratio = best_peer[key] / time[key, "pmpiaccel"]
+        if (count++ == 0 || ratio < least) least = ratio
+        logs += log(ratio)
+      }
     }
-    if (count == 0) continue
-    mean = exp(logs / count)
-    row(number, what " against the best peer, " r " ranks", target,
-        sprintf("%.2fx, least %.2fx", mean, least), mean >= mean_target && least >= least_target)
+    if (failures > 0) measured = "no time in " failures " of its rows"
+    else if (count == 0) continue
+    else measured = sprintf("%.2fx, least %.2fx, of %d", mean = exp(logs / count), least, count)
+    row(number, what " against the best peer, " r " ranks", target, measured,
+        !failures && mean >= mean_target && least >= least_target)
   }
   close_target(number, what " against the best peer", target)
 }
@@ -48,14 +54,15 @@ function share_of_limit(what, target, r, ours, share) {
   close_target(5, what, target)
 }
 
-function single_launch(target, names, k, r, small, big, ratio, share) {
+function single_launch(target, names, k, r, small, big, empty, ratio, share) {
   split("oneshot twoshot ring", names, " ")
   for (k = 1; k <= 3; k++) {
     for (r = 2; r <= most_ranks; r++) {
       small = time_of(1, r, "single-launch", 1024, names[k])
       big = time_of(1, r, "single-launch", large, names[k])
-      if (!small || !big) continue
-      ratio = small / time_of(1, r, "single-launch:empty", 1024, names[k])
+      empty = time_of(1, r, "single-launch:empty", 1024, names[k])
+      if (!small || !big || !empty) continue
+      ratio = small / empty
       share = 100 * time_of(1, r, "single-launch:limit", large, names[k]) / big
       row(6, names[k] " in one launch, 1 KiB and " size ", " r " ranks", target,
           sprintf("%.2fx, %.0f%%", ratio, share), ratio <= 1.5 && share >= 70)
@@ -109,12 +116,36 @@ function first_call(what, target, words, w, part, ms) {
   close_target(10, what, target)
 }
 
-BEGIN { FS = "," }
+function table() {
+  split("", shown)
+  row("#", "Work, on one GPU except for 7", "Target", "Measured")
+  speedup(3, "Allreduce", "i?allreduce", 3, 1)
+  speedup(4, "Alltoallv", "alltoallv-(even|skewed|sparse)", 2, 0.95)
+  share_of_limit("Allreduce of " size, "75% of the copy limit")
+  single_launch("1.5x empty, 70% of copy")
+  nccl_added("nccl against NCCL by hand, 8 B", "2 us added")
+  staged("staged against staging by hand, " size, "2x")
+  overlap("Iallreduce of " size " beside CPU work", "90% overlapped")
+  first_call("the first call, " size, "under 50 ms and 64 MiB")
+}
 
-NR > 1 {
-  work_done = $2 SUBSEP $3 SUBSEP $4 SUBSEP $5
-  time[work_done, $6] = $7 + 0
+BEGIN {
+  FS = ","
+  if (!large) large = 64 * 1048576
+  size = large >= 1048576 ? large / 1048576 " MiB" : large / 1024 " KiB"
+}
+
+NR == 1 || $2 == 0 { next }
+
+{
+  if (!($1 in known)) known[machines[++machine_count] = $1] = 1
   if ($3 + 0 > most_ranks) most_ranks = $3 + 0
+  work_done = $1 SUBSEP $2 SUBSEP $3 SUBSEP $4 SUBSEP $5
+  if ($6 == "pmpiaccel") tried_by_us[work_done] = 1
+}
+
+$7 ~ /^[0-9.]+$/ {
+  time[work_done, $6] = $7 + 0
   if ($6 !~ /^pmpiaccel/ && (!(work_done in best_peer) || $7 + 0 < best_peer[work_done])) {
     best_peer[work_done] = $7 + 0
   }
@@ -125,14 +156,9 @@ NR > 1 {
 }
 
 END {
-  size = large >= 1048576 ? large / 1048576 " MiB" : large / 1024 " KiB"
-  row("#", "Work, on one GPU except for 7", "Target", "Measured")
-  speedup(3, "Allreduce", "^i?allreduce$", 3, 1)
-  speedup(4, "Alltoallv", "^alltoallv-(even|skewed|sparse)$", 2, 0.95)
-  share_of_limit("Allreduce of " size, "75% of the copy limit")
-  single_launch("1.5x empty, 70% of copy")
-  nccl_added("nccl against NCCL by hand, 8 B", "2 us added")
-  staged("staged against staging by hand, " size, "2x")
-  overlap("Iallreduce of " size " beside CPU work", "90% overlapped")
-  first_call("the first call, " size, "under 50 ms and 64 MiB")
+  if (!machine_count) table()
+  for (m = 1; m <= machine_count; m++) {
+    print (m > 1 ? "\n" : "") (gpu = machines[m])
+    table()
+  }
 }
