@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
-# rehearse-archive.sh RUN-ARGUMENT...: packs the archive, unpacks it outside the checkout and runs it.
+# rehearse-archive.sh [compare] RUN-ARGUMENT...: packs the archive of gpu-check, or that of compare,
+# unpacks it outside the checkout and runs it.
 set -euo pipefail
 
+command=gpu-check
+if [[ ${1:-} == compare ]]; then command=$1 && shift; fi
 elsewhere=$(mktemp -d)
 trap 'rm -rf "$elsewhere"' EXIT
-"$(dirname "$0")/../../bootstrap" gpu-check --pack "$elsewhere/archive.tar.xz"
+"$(dirname "$0")/../../bootstrap" "$command" --pack "$elsewhere/archive.tar.xz"
 cd "$elsewhere"
 tar -xf archive.tar.xz
 
@@ -13,7 +16,7 @@ tar -xf archive.tar.xz
 # A Python would be the host's by design, so its example is left out.
 export PYTHON_MPI4PY=false
 mkdir loaded
-LD_DEBUG=libs LD_DEBUG_OUTPUT=$elsewhere/loaded/process pmpiaccel-gpu-check/run "$@"
+LD_DEBUG=libs LD_DEBUG_OUTPUT=$elsewhere/loaded/process "pmpiaccel-$command/run" "$@"
 unpacked=$(grep -rlF "initialize program: $elsewhere/" loaded |
   xargs sed -n 's/.*calling init: //p' | sort -u |
   { grep -Ev "^$elsewhere/|/(ld-linux[^/]*|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so" || true; })
