@@ -37,3 +37,9 @@ while (($# > 0)); do
   add_peer "$1" "$2" "$3"
   shift 3
 done
+
+# The peers have large libraries in common, and tar stores a file with several names once.
+for file in "$root"/peers/mvapich/lib/*.so*; do
+  twin=$root/peers/openmpi/lib/${file##*/}
+  if cmp -s "$file" "$twin"; then ln -f "$twin" "$file"; fi
+done

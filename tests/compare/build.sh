@@ -20,7 +20,8 @@ install_peer() {
 # build_peer NAME PREFIX: with the optimisation that our own programs have.
 # shellcheck disable=SC2030,SC2034 # for bootstrap's functions, in this subshell
 build_peer() (
-  options=("--with-mpi=$2" "CXXFLAGS=$(sed -n 's/^CXXFLAGS = //p' "$build/Makefile")")
+  mpi=$2
+  options=("--with-mpi=$mpi" "CXXFLAGS=$(sed -n 's/^CXXFLAGS = //p' "$build/Makefile")")
   # MVAPICH names the driver, which this machine may lack.
   options+=('LDFLAGS=-Wl,--allow-shlib-undefined')
   build=$top/build-peer-$1 log=$build/bootstrap.log
