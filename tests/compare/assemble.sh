@@ -17,13 +17,12 @@ add_peer() {
       share/{openmpi,pmix,prte} 'etc/*-mca-params.conf' etc/prte-default-hostfile) ;;
     mvapich) files+=(bin/hydra_pmi_proxy) ;;
   esac
+  # simrun starts the MPI whose start-ranks is beside it, which is the last one added.
+  add_programs "$folder" "$build" simrun sim
   add_programs "$folder" "$3" pmpiaccel-bench examples
   # shellcheck disable=SC2068 # the patterns are for PREFIX
   (cd "$2" && cp -RL --parents -t "$folder" ${files[@]})
   LD_LIBRARY_PATH=$2/lib add_libraries "$folder" "$3"
-  # simrun starts the MPI whose start-ranks is beside it.
-  cp "$root/build/simrun" "$folder/build"
-  ln -sr "$root/build/sim" "$folder/build"
   ln -sr "$root/build/examples"/{kernels.fatbin,power_method.py} "$folder/build/examples"
 }
 

@@ -110,15 +110,16 @@ take_step_time() { [[ $1 =~ :\ +([0-9.]+)\ ms\ per\ step ]] && step_times+=("${B
 
 # time_examples example:NAME...: a program with several modes gets their mean.
 time_examples() {
-  local call key command step_times size=(256 100)
+  local call key command step_times size
   ! $host || return 0
   for call in $1; do
     key=$(keys_of "$who" "$call" 0) step_times=() command=("${mpi_of[$who]}/build/examples/${call#*:}")
     lacking "$key" >/dev/null || continue
     case ${call#*:} in
-      kfac | fft) size[0]=64 ;;
-      sparse_gather) size[0]=100000 ;;
-      *) size[0]=256 ;;
+      kfac) size=(64 20) ;; # for each of nine modes
+      fft) size=(64 100) ;;
+      sparse_gather) size=(100000 100) ;;
+      *) size=(256 100) ;;
     esac
     if $quick || $simulator; then size=(16 2); fi
     if [[ $call == *:power_method ]]; then

@@ -43,9 +43,12 @@ add_libraries() {
       '$2 == "=>" && $3 ~ /^\// && index($3, build) != 1 && index($3, root) != 1 && !seen[$1]++ { print $3 }' |
     grep -Ev '^(/usr)?/lib.*/lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s)\.so|/lib(cuda|nccl|nvidia-ml)\.so' |
     xargs cp -L -t "$1/lib"
-  # PyPI's mpi4py asks for MPICH's usual name, which Debian and MVAPICH change.
-  for name in libmpich.so.12 libmpi.so.0; do
-    if [[ -e $1/lib/$name ]]; then ln -s "$name" "$1/lib/libmpi.so.12"; fi
+  # PyPI's mpi4py tells the MPI by libmpi.so. It then asks for MPICH's usual name, which Debian and
+  # MVAPICH change.
+  for name in libmpich.so.12 libmpi.so.{0,40}; do
+    [[ -e $1/lib/$name ]] || continue
+    ln -s "$name" "$1/lib/libmpi.so"
+    [[ $name == *.40 ]] || ln -s "$name" "$1/lib/libmpi.so.12"
   done
   find "$1"/{build,bin,lib} -type f ! -name start-ranks ! -name '*.py' ! -name '*.fatbin' \
     -exec strip --strip-unneeded {} +
