@@ -14,7 +14,7 @@ tar -xf archive.tar.xz
 # This machine has everything, so a file that was left out would go unnoticed. The loader's own
 # record shows where each of the packed programs found each library.
 # A Python would be the host's by design, so its example is left out.
-# libfabric opens libnuma.so where there is one, and does without it elsewhere.
+# UCC opens libnuma.so where there is one, and does without it elsewhere.
 export PYTHON_MPI4PY=false
 mkdir loaded
 LD_DEBUG=libs LD_DEBUG_OUTPUT=$elsewhere/loaded/process "pmpiaccel-$command/run" "$@"
