@@ -99,6 +99,10 @@ expect "an example's time is the mean of its modes" has pmpiaccel example:fft 15
 expect "an example's wrong result" has peer example:fft wrong
 expect "an example that wasn't built" has peer example:cg missing
 
+among 'nccl-by-hand ours nccl' 'pmpiaccel-nccl ours preload'
+FAULTS='allreduce:67108864=crash' compare limits
+expect "a crash in a job that has no peer" has pmpiaccel allreduce:first crashed
+
 among 'pmpiaccel ours preload'
 compare double mps-double
 expect "MPS and doubles are named" grep -qx 'Mock GPU with MPS,1,2,allreduce/double,8,pmpiaccel,1.0' "$csv"
@@ -106,6 +110,11 @@ expect "the daemon is ended" gone daemons
 touch "$NOTES/broken-mps"
 compare mps-odd
 expect "no times for an MPS that doesn't serve" has pmpiaccel allreduce 'missing missing missing missing'
+
+mkdir "$scratch/big" && truncate --size=64M "$scratch/big/file"
+# shellcheck disable=SC2016 # the inner shell expands these
+run bash -c '. "$0" && xz() { cat; } && write_archive "$1" "$1.tar.xz"' "$root/scripts/archive.sh" "$scratch/big"
+expect "an archive of 64 MiB is refused" ended_with 1 err 'not under 64 MiB'
 
 # The real benchmark, under a library that spoils MPI_Allreduce.
 rm -r "${root:?}"/build "$root/bin/nvidia-cuda-mps-control"
