@@ -99,7 +99,7 @@ expect "an example's time is the mean of its modes" has pmpiaccel example:fft 15
 expect "an example's wrong result" has peer example:fft wrong
 expect "an example that wasn't built" has peer example:cg missing
 
-among 'nccl-by-hand ours nccl' 'pmpiaccel-nccl ours preload'
+among 'nccl-by-hand ours nccl' pmpiaccel{-nccl,}' ours preload'
 FAULTS='allreduce:67108864=crash' compare limits
 expect "a crash in a job that has no peer" has pmpiaccel allreduce:first crashed
 

@@ -18,7 +18,7 @@ start_job() {
   use_packed_mpi "${mpi_of[$who]}"
   # shellcheck disable=SC2016 # each rank's shell expands these
   describe_job "$1" "$2" sh -c 'echo $$ >>"$0/ranks" && exec env "$@" >"$0/pipe" 2>&1' "$scratch" "${@:3}"
-  exec timeout --kill-after=2 "$part_seconds" "${job[@]}" >"$scratch/pipe" 2>&1 </dev/null
+  exec timeout --kill-after=2 "$part_seconds" "${job[@]}"
 }
 
 # Sets $status.
@@ -44,7 +44,7 @@ watch_job() {
   outcome=''
   echo "== $who on $2 ranks: ${*:4}" >>"$log"
   rm -f "$scratch/pipe" && mkfifo "$scratch/pipe" && : >"$scratch/ranks"
-  start_job "${@:2}" &
+  start_job "${@:2}" >"$scratch/pipe" 2>&1 </dev/null &
   job_id=$! job_ended=false
   exec {pipe}<"$scratch/pipe"
   while true; do
