@@ -177,7 +177,8 @@ bool answers_suffice(const Machine& machine) {
 // Ranks dealt in turn are `domains` apart, so they would meet again after the common period.
 int pick_among_near(int local_rank, int near, int all) {
   const int domains = all / near;
-  return (local_rank + local_rank / std::lcm(near, domains) % std::gcd(near, domains)) % near;
+  const int period = std::max(std::lcm(near, domains), 1);
+  return (local_rank + local_rank / period % std::max(std::gcd(near, domains), 1)) % near;
 }
 
 }  // namespace pmpiaccel::plan

@@ -5,7 +5,6 @@
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <tuple>
 
 #include "exec/progress.h"
 
@@ -15,10 +14,7 @@ class MessageOperation;
 
 class FreedMessages {
  public:
-  // The pool that an unmatched send would give its memory back to has gone by now.
-  ~FreedMessages() {
-    if (!sends_.empty()) std::ignore = new (std::nothrow) Messages(std::move(sends_));
-  }
+  ~FreedMessages();
 
   static bool any_receive() { return receiving.load(std::memory_order_acquire); }
 
