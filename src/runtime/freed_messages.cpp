@@ -33,13 +33,13 @@ void drop_ended(Messages& messages, std::size_t count, exec::Progress& progress)
 
 }  // namespace
 
-template <class Body>
 // The pool that an unmatched send would give its memory back to has gone by now.
 FreedMessages::~FreedMessages() {
   [[gnu::used]] static Messages* kept_for_good = nullptr;
   if (!sends_.empty()) kept_for_good = new (std::nothrow) Messages(std::move(sends_));
 }
 
+template <class Body>
 void FreedMessages::exclusively(Body body) {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(busy_, true)) return;

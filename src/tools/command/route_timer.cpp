@@ -16,18 +16,23 @@
 namespace pmpiaccel::command {
 namespace {
 
-constexpr const char* kReportVariable = "PMPIACCEL_REPORT";
+// Never closed: the library writes to it for the last time in MPI_Finalize.
+const std::string& report_path() {
+  static const std::string kPath = [] {
+    const int report = memfd_create("pmpiaccel-report", MFD_CLOEXEC);
+    if (report < 0 || fcntl(report, F_SETFL, O_APPEND) != 0)
+      throw std::system_error(errno, std::generic_category(), "memfd_create");
+    return fmt::format("/proc/self/fd/{}", report);
+  }();
+  return kPath;
+}
 
 }  // namespace
 
 void take_over_library() {
   for (const char* name : {"PMPIACCEL_ROUTE", "PMPIACCEL_STRICT", "PMPIACCEL_TUNING"})
     unsetenv(name);
-  // Never closed: the library writes to it for the last time in MPI_Finalize.
-  const int report = memfd_create("pmpiaccel-report", MFD_CLOEXEC);
-  if (report < 0 || fcntl(report, F_SETFL, O_APPEND) != 0)
-    throw std::system_error(errno, std::generic_category(), "memfd_create");
-  setenv(kReportVariable, fmt::format("/proc/self/fd/{}", report).c_str(), 1);
+  setenv("PMPIACCEL_REPORT", report_path().c_str(), 1);
 }
 
 int with_job(const std::function<int(const bench::Job&)>& work) {
@@ -63,10 +68,9 @@ MPI_Comm RouteTimer::force(Route route) {
 
 std::optional<std::string> RouteTimer::refusal_of(Route route) {
   // The library adds to what a descriptor of the process's own holds.
-  std::filesystem::resize_file(std::getenv(kReportVariable), 0);
+  std::filesystem::resize_file(report_path(), 0);
   if (!pmpiaccel_write_own_report()) throw Error("the library wrote no report");
-  const auto report =
-      runtime::Report::parse(read_file(std::getenv(kReportVariable), 16 << 20, "a report"));
+  const auto report = runtime::Report::parse(read_file(report_path(), 16 << 20, "a report"));
   bool served = false;
   std::optional<std::string> refusal;
   for (const auto& [path, row] : report.rows()) {

@@ -29,15 +29,16 @@ Examples:
 void add_setting(CLI::App& app, const Setting& setting) {
   const std::string_view bare = setting.name.substr(setting.name.find('_') + 1);
   const std::string name = "--" + boost::replace_all_copy(folded(bare), "_", "-");
-  const auto apply = [name, &setting](const std::string& value) {
+  CLI::callback_t apply = [name, &setting](const CLI::results_t& values) {
+    const std::string& value = values.back();
     const std::string entry = fmt::format("{}={}", setting.name, value);
     const std::array<const char*, 2> environment{entry.c_str(), nullptr};
     if (const std::string error = read_settings(environment.data()).error; !error.empty())
       throw CLI::ValidationError(name + error.substr(setting.name.size()));
     setenv(std::string(setting.name).c_str(), value.c_str(), 1);
+    return true;
   };
-  CLI::Option* option =
-      app.add_option_function<std::string>(name, apply, std::string(setting.help));
+  CLI::Option* option = app.add_option(name, std::move(apply), std::string(setting.help));
   option->take_last()->option_text(setting.value_name.empty() ? " "
                                                               : std::string(setting.value_name));
   if (setting.value_name.empty()) option->expected(0);
