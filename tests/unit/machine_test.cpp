@@ -362,7 +362,8 @@ Test(machine, ranks_take_different_near_gpus_in_blocks_and_in_turn) {
         for (int rank = 0; rank < near * domains; ++rank)
           taken.emplace(in_blocks ? rank / near : rank % domains,
                         pick_among_near(rank, near, near * domains));
-        cr_expect_eq(std::ssize(taken), near * domains, "%d domains of %d", domains, near);
+        cr_expect_eq(static_cast<int>(taken.size()), near * domains, "%d domains of %d", domains,
+                     near);
       }
     }
   }
