@@ -31,11 +31,12 @@ void drop_ended(Messages& messages, std::size_t count, exec::Progress& progress)
   }
 }
 
+[[gnu::used]] const void* kept_for_good = nullptr;
+
 }  // namespace
 
 // The pool that an unmatched send would give its memory back to has gone by now.
 FreedMessages::~FreedMessages() {
-  [[gnu::used]] static Messages* kept_for_good = nullptr;
   if (!sends_.empty()) kept_for_good = new (std::nothrow) Messages(std::move(sends_));
 }
 

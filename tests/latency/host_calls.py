@@ -25,7 +25,9 @@ def pingpong() -> None:
 
 CALLS: dict[str, Callable[[], None]] = {
     "allreduce": lambda: WORLD.Allreduce(SENT, RECEIVED),
-    "alltoallv": lambda: WORLD.Alltoallv([SENT_TO_EACH, LAYOUT], [RECEIVED_FROM_EACH, LAYOUT]),
+    "alltoallv": lambda: WORLD.Alltoallv(
+        [SENT_TO_EACH, LAYOUT], [RECEIVED_FROM_EACH, LAYOUT]
+    ),
     "pingpong": pingpong,
 }
 
