@@ -57,7 +57,7 @@ name='a\&quot;]; gpu0 -\&gt; extra; \\N \&amp;lt; \xc2\x9b31m'
 sed -E "s|(<object type=\"PCIDev\".*)/>|\\1><info name=\"PCIDevice\" value=\"$name\"/></object>|" \
   "$node" >"$scratch/names.xml"
 explain --xml "$scratch/names.xml"
-expect "names are printed as plain text" says '\(a"\]; gpu0 -> extra; \\N &lt; \?\?31m\)'
+expect "names are printed as plain text" says '\(a"\]; gpu0 -> extra; \\N &lt; �31m\)'
 explain --xml "$scratch/names.xml" --graphviz
 cp "$scratch/out" "$scratch/node.dot"
 expect "the drawing has the ring" test "$(grep -c 'gpu.* -> gpu.*color=red' "$scratch/node.dot")" = 5

@@ -37,7 +37,10 @@ says() {
 }
 
 # said_once STATUS PATTERN: the last run ended so, and this is all that it wrote to stderr.
-said_once() { ended_with "$1" err "$2" && (($(wc -l <"$scratch/err") == 1)); }
+# Open MPI's launcher adds lines of its own.
+said_once() {
+  ended_with "$1" err "$2" && (($(sed '/^-----/,/^-----/d; /^\[warn\] Epoll/d' "$scratch/err" | wc -l) == 1))
+}
 
 lacks() { ((status == 0)) && ! LC_ALL=C grep -Eq -- "$1" "$scratch/out"; }
 
