@@ -39,7 +39,7 @@ says() {
 # said_once STATUS PATTERN: the last run ended so, and this is all that it wrote to stderr.
 # Open MPI's launcher adds lines of its own.
 said_once() {
-  ended_with "$1" err "$2" && (($(sed '/^-----/,/^-----/d; /^\[warn\] Epoll/d' "$scratch/err" | wc -l) == 1))
+  ended_with "$1" err "$2" && (($(grep -c "$(has_nodes || echo ^pmpiaccel)" "$scratch/err") == 1))
 }
 
 lacks() { ((status == 0)) && ! LC_ALL=C grep -Eq -- "$1" "$scratch/out"; }

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <map>
+#include <thread>
 
 #include "base/launcher.h"
 #include "tools/command/manual.h"
@@ -91,6 +92,8 @@ int run(int argc, char** argv) {
     const std::string name = chosen.empty() ? "" : chosen.front()->get_name() + ' ';
     if (launcher::is_first_rank())
       complain(fmt::format("{} (see pmpiaccel {}--help)", error.what(), name));
+    // Open MPI's launcher would end the first rank before it has spoken.
+    if (!launcher::is_first_rank()) std::this_thread::sleep_for(std::chrono::seconds(2));
     return kBadUsage;
   }
 }
