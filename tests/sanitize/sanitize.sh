@@ -18,7 +18,7 @@ common+=:intercept_tls_get_addr=0
 export ASAN_OPTIONS=$common:detect_stack_use_after_return=1:quarantine_size_mb=64:${ASAN_OPTIONS:-}
 export LSAN_OPTIONS=suppressions=$here/ucx-leaks.supp:print_suppressions=0:${LSAN_OPTIONS:-}
 export UBSAN_OPTIONS=$common:print_stacktrace=1:print_summary=1:${UBSAN_OPTIONS:-}
-export TSAN_OPTIONS=$common:suppressions=$here/exceptions.supp:${TSAN_OPTIONS:-}
+export TSAN_OPTIONS=$common:suppressions=$here/thread.supp:${TSAN_OPTIONS:-}
 # UCX would patch the memory calls that the sanitizers have taken over.
 export UCX_MEM_EVENTS=no
 
