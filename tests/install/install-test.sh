@@ -108,7 +108,7 @@ install=$(readme 1)
 mkdir "$scratch/home"
 cp "$scratch/demo" "$scratch/home/program"
 # The simulator stands in for the launcher. A small /dev/shm makes check end with 3.
-HOME=$scratch/home run bash -ec "${install/.\/configure/./configure --with-gpu-arch=90 ${same_dependencies[*]@Q}}
+HOME=$scratch/home run bash -ec "${install/.\/configure/./configure ${same_dependencies[*]@Q} --with-gpu-arch=90}
   cd
   mpiexec() { ${build@Q}/simrun --no-preload \"\$@\" || ((\$? == 3)); }
   $(readme 2)"
