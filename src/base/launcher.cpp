@@ -48,6 +48,8 @@ bool has_several_nodes() {
   return first_of({"FLUX_JOB_NNODES", "SLURM_STEP_NUM_NODES"}) > 1;
 }
 
+void let_first_rank_speak() { std::this_thread::sleep_for(std::chrono::seconds(2)); }
+
 // A socket's abstract name can be taken once, leaves no file, and ends with its process.
 void say_once_on_node(std::string_view text, FunctionRef<void()> say) {
   if (!rank()) return say();

@@ -18,6 +18,10 @@ bool has_several_nodes();
 // that can't use MPI: it takes half a second.
 void say_once_on_node(std::string_view text, FunctionRef<void()> say);
 
+// For any other rank that has a cause to end the job. If the first has one too, this is time enough
+// for it to say so, and for the launcher to end them all.
+void let_first_rank_speak();
+
 // For what all ranks would say alike.
 inline bool is_first_rank() { return rank().value_or(0) == 0; }
 

@@ -4,7 +4,10 @@
 
 #include <mpi.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <span>
+#include <thread>
 #include <vector>
 
 namespace bench {
@@ -30,6 +33,14 @@ class Job {
   int ranks() const { return ranks_; }
   int local_rank() const { return local_rank_; }
   int nodes() const { return nodes_; }
+
+  // Hydra drops the output that it hasn't read by the time of an abort.
+  [[noreturn]] void abort(int status) const {
+    std::fflush(nullptr);
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    PMPI_Abort(world_, status);
+    std::_Exit(status);
+  }
 
   void barrier() const { PMPI_Barrier(world_); }
 

@@ -79,7 +79,7 @@ int main(int argc, char** argv) {
     return stop.status;
   } catch (const std::exception& error) {
     bench::complain(error);
-    MPI_Abort(MPI_COMM_WORLD, bench::kFailed);
+    job.abort(bench::kFailed);
   }
   return 0;
 }

@@ -5,7 +5,6 @@
 
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "base/launcher.h"
 #include "base/sizes.h"
@@ -111,7 +110,6 @@ class Checker {
   } catch (const std::runtime_error& error) {
     end_job({"GPUs", State::failed, error.what(),
              "See with nvidia-smi whether the GPU is full, or in exclusive-process mode."});
-    throw;
   }
 
   void check_routes() {
@@ -157,10 +155,10 @@ class Checker {
   }
 
   // After an error the ranks are out of step, so one of those that have it reports for all.
-  void end_job(const Finding& finding) {
-    if (job_.rank() != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
+  [[noreturn]] void end_job(const Finding& finding) {
+    if (job_.rank() != 0) launcher::let_first_rank_speak();
     note(finding, true);
-    PMPI_Abort(MPI_COMM_WORLD, finish(true));
+    job_.abort(finish(true));
   }
 
   static void on_error(MPI_Comm* /*comm*/, int* /*code*/, ...) {
@@ -185,7 +183,6 @@ class Checker {
     } else if (status == kSucceeded) {
       fmt::print("Every route that suits this job works.\n");
     }
-    std::fflush(stdout);
     return status;
   }
 

@@ -3,7 +3,6 @@
 
 #include <CLI/CLI.hpp>
 #include <map>
-#include <thread>
 
 #include "base/launcher.h"
 #include "tools/command/manual.h"
@@ -93,7 +92,7 @@ int run(int argc, char** argv) {
     if (launcher::is_first_rank())
       complain(fmt::format("{} (see pmpiaccel {}--help)", error.what(), name));
     // Open MPI's launcher would end the first rank before it has spoken.
-    if (!launcher::is_first_rank()) std::this_thread::sleep_for(std::chrono::seconds(2));
+    if (!launcher::is_first_rank()) launcher::let_first_rank_speak();
     return kBadUsage;
   }
 }

@@ -44,7 +44,7 @@ int with_job(const std::function<int(const bench::Job&)>& work) {
     return stop.status;
   } catch (const std::exception& error) {
     complain(error.what());
-    return MPI_Abort(MPI_COMM_WORLD, kFailed);  // the other ranks know nothing of it
+    job.abort(kFailed);  // the other ranks know nothing of it
   }
 }
 
