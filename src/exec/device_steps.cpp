@@ -44,6 +44,11 @@ void Executor::take(const plan::SharedReduce& step) {
   note_launch();
 }
 
+void Executor::take(const plan::SharedScatter& /*step*/) {
+  resources_.shared_gpu.scatter(call_, operands_.reduction);
+  note_launch();
+}
+
 // A rank without bytes may have no GPU, and then leads only itself.
 void Executor::take(const plan::SharedExchange& step) {
   if (!operands_.context) return;

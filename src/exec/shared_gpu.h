@@ -42,6 +42,7 @@ class SharedGpu {
 
   // A leader's launches, on the memory of the last meeting.
   void reduce(const plan::SharedReduce& step, kernels::Reduction reduction) const;
+  void scatter(const plan::Call& call, kernels::Reduction reduction) const;
   void exchange(const NodeLane& lane, plan::RankSet senders, bool in_place) const;
   void transpose(const NodeLane& lane, const plan::SharedTranspose& step) const;
 

@@ -92,6 +92,7 @@ struct DirectArgs {
 };
 
 constexpr unsigned kMaxSharedRanks = 64;
+constexpr std::uint64_t kWarpBytes = std::uint64_t{kWarp} * kPackBytes;
 
 struct SharedReduceArgs {
   Launch launch;
@@ -101,6 +102,23 @@ struct SharedReduceArgs {
   unsigned targets;
   Address inputs[kMaxSharedRanks];
   Address outputs[kMaxSharedRanks];
+};
+
+// Bytes of every input, whose reduction goes to one output.
+struct ScatteredPart {
+  Address to;
+  std::uint64_t offset;
+  std::uint64_t bytes;
+};
+
+// No output may overlap an input.
+struct SharedScatterArgs {
+  Launch launch;
+  Reduction reduction;
+  unsigned sources;
+  unsigned parts;
+  Address inputs[kMaxSharedRanks];
+  ScatteredPart part[kMaxSharedRanks];
 };
 
 struct Piece {

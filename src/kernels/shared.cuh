@@ -13,6 +13,24 @@ __device__ __forceinline__ void shared_reduce(const SharedReduceArgs& args, unsi
   finish(args.launch);
 }
 
+// Each part begins at the warp after the last one's end, so small ones are reduced side by side.
+__device__ __forceinline__ void shared_scatter(const SharedScatterArgs& args, unsigned block) {
+  Crew grid{block * blockDim.x + threadIdx.x, args.launch.blocks * blockDim.x};
+  for (unsigned index = 0; index < args.parts; ++index) {
+    const ScatteredPart& part = args.part[index];
+    if (std::uint64_t{grid.index} * kPackBytes < part.bytes) {
+      reduce_copy<2, 4>(
+          grid, part.bytes,
+          places(args.sources, [&](unsigned i) { return args.inputs[i] + part.offset; }),
+          places(1, [&](unsigned) { return part.to; }), args.reduction);
+    }
+    const auto threads =
+        static_cast<unsigned>((part.bytes + kWarpBytes - 1) / kWarpBytes * kWarp) % grid.size;
+    grid.index = (grid.index + grid.size - threads) % grid.size;
+  }
+  finish(args.launch);
+}
+
 __device__ __forceinline__ void swap(Crew crew, Address a, Address b, std::uint64_t bytes) {
   unsigned char* left = global(a);
   unsigned char* right = global(b);

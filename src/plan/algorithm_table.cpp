@@ -50,7 +50,9 @@ Reason tiny(const Situation& call) {
   return unless(call.tally.largest <= kTinyUpToBytes, kTooLargeForCpu);
 }
 Reason buffers_together(const Situation& call) { return unless(!call.tally.two_gpus, kTwoGpus); }
-Reason no_shift(const Situation& call) { return unless(!call.shifts, kShifts); }
+Reason no_shift(const Situation& call) {
+  return unless(!call.shifts || !call.tally.any_in_place, kShifts);
+}
 // Each rank would stage the same bytes once for each peer on another node.
 Reason no_multicast_across(const Situation& call) {
   return unless(call.nodes == 1 || !multicasts(call.collective), kMpiPassesOn);

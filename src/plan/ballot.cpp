@@ -41,7 +41,8 @@ Ballot ballot_for(const Call& call) {
           .memory = call.memory(),
           // The kernels know the padding of the types that they reduce.
           .dense = call.kernels_reduce || (dense(call.send) && dense(call.recv)),
-          .two_gpus = call.two_gpus};
+          .two_gpus = call.two_gpus,
+          .in_place = call.in_place};
 }
 
 void Tally::add(const Tally& other) {
@@ -52,6 +53,7 @@ void Tally::add(const Tally& other) {
   unusable |= other.unusable;
   any_host |= other.any_host;
   any_device |= other.any_device;
+  any_in_place |= other.any_in_place;
   dense &= other.dense;
   two_gpus |= other.two_gpus;
   misaligned |= other.misaligned;
@@ -70,6 +72,7 @@ Tally add_up(std::span<const Ballot> ballots) {
                .unusable = ballot->unusable,
                .any_host = ballot->memory == Memory::host,
                .any_device = ballot->memory == Memory::device,
+               .any_in_place = ballot->in_place,
                .dense = ballot->dense,
                .two_gpus = ballot->two_gpus,
                .misaligned = ballot->misaligned,

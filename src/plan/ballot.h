@@ -50,6 +50,7 @@ struct Ballot {
   bool dense = true;
   bool two_gpus = false;
   bool misaligned = false;
+  bool in_place = false;
   bool failed = false;
   // Only across nodes.
   bool cut_off = false;      // its node's shared memory can't serve the call
@@ -65,6 +66,7 @@ struct Tally {
   Facilities unusable = 0;  // by any
   bool any_host = false;
   bool any_device = false;
+  bool any_in_place = false;
   bool dense = true;
   bool two_gpus = false;
   bool misaligned = false;

@@ -76,8 +76,11 @@ Schedule on_shared_buffers(const Call& call, const Tally& tally) {
       schedule.steps.emplace_back(SharedExchange{all});
     } else if (call.parts.empty()) {
       reduce(call.kept(), all);
+    } else if (!tally.any_in_place) {
+      schedule.steps.emplace_back(SharedScatter{});
+    } else {
+      for (int rank = 0; rank < call.ranks; ++rank) reduce(call.parts[rank], only(rank));
     }
-    for (int rank = 0; rank < std::ssize(call.parts); ++rank) reduce(call.parts[rank], only(rank));
     schedule.steps.emplace_back(ReturnBuffers{});
   }
   schedule.steps.emplace_back(EndTurn{});

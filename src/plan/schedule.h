@@ -148,6 +148,9 @@ struct SharedReduce {
   std::int64_t bytes;
 };
 
+// Reduces each of the call's parts into its rank's buffer, all at once, so no rank may be in place.
+struct SharedScatter {};
+
 // Moves the blocks that these ranks send within the node. In place it swaps those of the pairs
 // that `swaps` gives them.
 struct SharedExchange {
@@ -201,10 +204,11 @@ struct NcclRooted {
   std::vector<Part> parts;
 };
 
-using Step = std::variant<Copy, Mark, Await, Barrier, ReturnBuffers, EndTurn, Send, Receive,
-                          AwaitMessages, Accumulate, CombineWindows, SwapWindows, FoldPieces,
-                          SharedReduce, SharedExchange, SharedTranspose, MpiAllreduce, MpiAllgather,
-                          MpiCall, DeviceAllreduce, DeviceExchange, NcclRooted>;
+using Step =
+    std::variant<Copy, Mark, Await, Barrier, ReturnBuffers, EndTurn, Send, Receive, AwaitMessages,
+                 Accumulate, CombineWindows, SwapWindows, FoldPieces, SharedReduce, SharedScatter,
+                 SharedExchange, SharedTranspose, MpiAllreduce, MpiAllgather, MpiCall,
+                 DeviceAllreduce, DeviceExchange, NcclRooted>;
 
 struct Schedule {
   std::vector<Step> steps;

@@ -7,8 +7,7 @@
 namespace pmpiaccel::plan {
 namespace {
 
-// The leader's kernel takes a part in pieces no longer than its displacement. Whether the call is
-// in place doesn't come into it, as ranks may differ in that.
+// If any rank is in place, the leader takes a part in pieces no longer than its displacement.
 bool shifts_too_little(Block part) {
   constexpr std::int64_t kMostPieces = 4;
   return part.displacement > 0 && part.count > kMostPieces * part.displacement;

@@ -40,7 +40,7 @@ every_kernel() {
 
 # The entry points come from the PTX, so a new kernel fails until it has a case here.
 kernels=$(sed -n 's/.*\.entry pmpiaccel_\(.*\)(.*/\1/p' "$ptx")
-for kernel in $(printf '%s\n' ring twoshot direct oneshot shared_reduce shared_move copy_rows "$kernels" | sort -u); do
+for kernel in $(printf '%s\n' ring twoshot direct oneshot shared_reduce shared_scatter shared_move copy_rows "$kernels" | sort -u); do
   every_kernel
   case $kernel in
     ring | twoshot | direct)
@@ -57,7 +57,7 @@ for kernel in $(printf '%s\n' ring twoshot direct oneshot shared_reduce shared_m
       expect 4 'relaxed stores, one for each word of a pack' "\\bst$relaxed"
       expect 17 'relaxed loads: four packs and the abort flag' "\\bld$relaxed"
       ;;
-    shared_reduce | shared_move)
+    shared_reduce | shared_scatter | shared_move)
       expect 1 'releasing stores' "$release"
       expect no 'waits' '\bld\.(acquire|relaxed)|\bnanosleep'
       ;;

@@ -81,6 +81,7 @@ Situation random_situation() {
   call.tally = {.largest = largest,
                 .any_host = rarely(),
                 .any_device = true,
+                .any_in_place = coin(),
                 .dense = call.kernels_reduce || !rarely(),
                 .two_gpus = rarely(),
                 .misaligned = call.nccl_reduces && rarely(),
@@ -135,7 +136,7 @@ bool could_run(Route route, const Situation& call) {
   switch (route) {
     case Route::shared:
       return call.tally.leader >= 0 && call.ranks <= 64 &&
-             ((has(call, Facility::shared_buffers) && !call.shifts) ||
+             ((has(call, Facility::shared_buffers) && !(call.shifts && call.tally.any_in_place)) ||
               has(call, Facility::shared_scratch) || call.tally.largest <= kTinyUpToBytes);
     case Route::oneshot:
     case Route::twoshot:

@@ -125,4 +125,29 @@ bool shared_allreduce(const Turn& turn, const Wait& wait) {
   return std::ranges::all_of(all, &Buffers::right, &Vector::buffers);
 }
 
+bool shared_reduce_scatter(const Turn& turn, const Wait& wait) {
+  if (turn.group.rank != 0) return true;
+  const unsigned ranks = turn.group.ranks + 2;
+  SharedScatterArgs args{.launch = {.blocks = 3}, .sources = ranks, .parts = ranks};
+  std::vector<Vector> all;
+  for (unsigned rank = 0; rank < ranks; ++rank) {
+    auto& [buffers, operands] = all.emplace_back(make_vector(turn.call, rank, ranks));
+    // Later parts are longer. Each stays where it was, and the rest of the output is untouched.
+    const auto start_of = [&, bytes = operands.bytes](unsigned part) {
+      return part == ranks ? bytes : bytes * part * part / ranks / ranks / kPackBytes * kPackBytes;
+    };
+    const std::uint64_t start = start_of(rank);
+    const std::uint64_t end = start_of(rank + 1);
+    Buffer& output = buffers.recv();
+    std::copy(output.actual(), output.actual() + start, output.expected());
+    std::copy(output.actual() + end, output.actual() + operands.bytes, output.expected() + end);
+    args.reduction = operands.reduction;
+    args.inputs[rank] = operands.send;
+    args.part[rank] = {operands.recv + start, start, end - start};
+  }
+  turn.self.launch(turn.call, args);
+  wait();
+  return std::ranges::all_of(all, &Buffers::right, &Vector::buffers);
+}
+
 }  // namespace race

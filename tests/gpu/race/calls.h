@@ -14,6 +14,7 @@ bool allreduce(const Turn& turn, const Wait& wait);
 bool alltoallv(const Turn& turn, const Wait& wait);
 // As for ranks on one GPU, the first member works on the buffers of all.
 bool shared_allreduce(const Turn& turn, const Wait& wait);
+bool shared_reduce_scatter(const Turn& turn, const Wait& wait);
 bool shared_alltoallv(const Turn& turn, const Wait& wait);
 
 // Launches that reached the cases which depend on launches.h's choices.

@@ -38,6 +38,7 @@ std::vector<Call> script() {
     }
     for (const Kernel kernel : {direct, shared_move}) add_exchanges(calls, kernel, in_place);
   }
+  add_allreduces(calls, shared_scatter, false);
   std::minstd_rand random(1);
   for (Call& call : calls) {
     call.group = random() % kGroups.size();
@@ -48,7 +49,7 @@ std::vector<Call> script() {
   calls.push_back({.kernel = oneshot, .bytes = 70'000, .element = Element::u32, .in_place = true});
   calls.push_back({.kernel = ring, .bytes = 140'000, .element = Element::u32, .group = 2});
   // Blocks of several warps, which don't divide evenly among two lanes.
-  for (const Kernel kernel : {twoshot, direct, shared_move}) {
+  for (const Kernel kernel : {twoshot, direct, shared_scatter, shared_move}) {
     calls.push_back({.kernel = kernel, .bytes = 2000, .group = 4, .threads = 96});
   }
 
@@ -68,6 +69,8 @@ bool take_part(const Turn& turn, const Wait& wait) {
       return alltoallv(turn, wait);
     case Kernel::shared_reduce:
       return shared_allreduce(turn, wait);
+    case Kernel::shared_scatter:
+      return shared_reduce_scatter(turn, wait);
     case Kernel::shared_move:
       return shared_alltoallv(turn, wait);
     default:

@@ -24,7 +24,7 @@ constexpr std::uint64_t kScratchBytes = 128 << 10;
 inline const std::array<std::vector<unsigned>, 6> kGroups{
     {{0, 1, 2, 3}, {3, 1, 0}, {2, 0}, {1, 3}, {2, 3, 1}, {1}}};
 
-enum class Kernel { ring, twoshot, oneshot, direct, shared_reduce, shared_move };
+enum class Kernel { ring, twoshot, oneshot, direct, shared_reduce, shared_scatter, shared_move };
 enum class Pattern { even, skewed, sparse };
 
 // What the members of a group do together.

@@ -102,11 +102,7 @@ SCENARIO(warm_collectives) {
         OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
         const Cost after;
         const std::string which = text("kind ", static_cast<int>(kind), " of ", count);
-        // On a shared GPU, each part of a reduce-scatter has a launch.
-        const bool scatters = kind == Kind::reduce_scatter || kind == Kind::reduce_scatter_block;
-        const int launches = scatters && argument() == "shared" ? world_size() : 1;
-        CHECK_EQUAL(after.launches - before.launches, world_rank() == own_gpu() ? launches : 0,
-                    which);
+        CHECK_EQUAL(after.launches - before.launches, world_rank() == own_gpu() ? 1 : 0, which);
         // A rank that keeps a part of a reduction copies it out within the GPU.
         const bool keeps_part = kind >= Kind::reduce && kind <= Kind::reduce_scatter_block;
         const std::uint64_t copies = after.copies - before.copies;

@@ -98,10 +98,8 @@ JOB_TEST(cost, groups_are_bounded, ({oneshot, ring}), .scenarios = {"mesh_groups
          .ranks = 6, .needs = kSimulator)
 Test(cost, each_warm_collective_only_launches) {
   for (const int gpus : {3, 1}) {
-    const Launch launch({.scenarios = {gpus == 1 ? "warm_collectives=shared" : "warm_collectives"},
-                         .ranks = 3,
-                         .gpus = gpus,
-                         .needs = kSimulator});
+    const Launch launch(
+        {.scenarios = {"warm_collectives"}, .ranks = 3, .gpus = gpus, .needs = kSimulator});
     launch.expect_success();
     cr_expect(routes_in(launch.report()) == (gpus == 1 ? Routes{shared} : Routes{MESH}));
   }

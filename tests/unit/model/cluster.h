@@ -34,6 +34,7 @@ class Cluster {
   void apply(int rank, const plan::SwapWindows& step);
   void apply(int rank, const plan::FoldPieces& step);
   void apply(int rank, const plan::SharedReduce& step);
+  void apply(int rank, const plan::SharedScatter& step);
   void apply(int rank, const plan::SharedExchange& step);
   void apply(int rank, const plan::SharedTranspose& step);
   void apply_together(std::span<const Part> parts);

@@ -124,6 +124,21 @@ void Cluster::apply(int rank, const SharedReduce& step) {
   reduce(spots(step.sources, step.from), spots(step.targets, step.to));
 }
 
+void Cluster::apply(int rank, const SharedScatter& /*step*/) {
+  const int ranks = static_cast<int>(ranks_.size());
+  const Layout& layout = *job_.members[rank].send.layout;
+  for (int peer = 0; peer < ranks; ++peer) {
+    require(!job_.members[peer].in_place, "a part would overwrite the input of another");
+    const auto [start, count] = job_.common.parts[peer];
+    if (count == 0) continue;
+    apply(rank, SharedReduce{first_ranks(ranks),
+                             {Role::send, start * layout.extent()},
+                             only(peer),
+                             {Role::recv, 0},
+                             layout.reach(count)});
+  }
+}
+
 void Cluster::apply(int rank, const SharedExchange& step) {
   if (job_.members[rank].gpu == 0) return;
   const auto place = [this](int peer) { return job_.spread.place_on_node(peer); };

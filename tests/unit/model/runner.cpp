@@ -150,8 +150,8 @@ class Runner {
     return is_over;
   }
 
-  bool take(Actor& host, const OneOf<SharedReduce, SharedExchange, SharedTranspose, DeviceAllreduce,
-                                     DeviceExchange, NcclRooted> auto& /*step*/) {
+  bool take(Actor& host, const OneOf<SharedReduce, SharedScatter, SharedExchange, SharedTranspose,
+                                     DeviceAllreduce, DeviceExchange, NcclRooted> auto& /*step*/) {
     return enqueue(host, Queue::device);
   }
   bool take(Actor& host, const Mark& step) { return enqueue(host, step.queue); }
