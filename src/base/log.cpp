@@ -25,6 +25,7 @@ thread_local std::vector<LogLine>* held_lines = nullptr;
 std::mutex sharing_mutex;
 SaidLines* node_lines = nullptr;
 SaidLines::Counts own_counts;
+std::atomic<bool> defers_to_first_rank = false;
 
 // An error may end the job, and Hydra then drops what it hasn't read from the pipe.
 void wait_until_read() {
@@ -60,6 +61,8 @@ void write_log(LogLevel level, std::string text) {
   if (level == LogLevel::debug) return print(level, text);
   if (held_lines != nullptr && level != LogLevel::error)
     return held_lines->push_back({level, std::move(text)});
+  if (level == LogLevel::error && defers_to_first_rank.exchange(false))
+    launcher::let_first_rank_speak();
   const std::scoped_lock lock(sharing_mutex);
   if (node_lines == nullptr) return print(level, text);
   node_lines->say_once(text, own_counts, [&] { print(level, text); });
@@ -83,6 +86,8 @@ std::vector<LogLine> release_log() {
   const std::unique_ptr<std::vector<LogLine>> lines(std::exchange(held_lines, nullptr));
   return lines ? std::move(*lines) : std::vector<LogLine>();
 }
+
+void note_split_log() { defers_to_first_rank = world_rank > 0; }
 
 void share_log(SaidLines* said) {
   const std::scoped_lock lock(sharing_mutex);

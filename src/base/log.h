@@ -44,5 +44,7 @@ std::vector<LogLine> release_log();
 // The node's record, or null.
 class SaidLines;
 void share_log(SaidLines* said);
+// For a job that no one record covers: rank 0 then gets a start with the first error.
+void note_split_log();
 
 }  // namespace pmpiaccel

@@ -77,7 +77,7 @@ Task Executor::run(Turn* turn, std::span<const plan::Step> steps) {
     owes_mpi_call_ = std::ranges::any_of(steps, [](const plan::Step& step) {
       return may_make_mpi_request(step) || std::holds_alternative<plan::MpiAllreduce>(step);
     });
-    abort_peer_work(failure.what());
+    abort_peer_work(failure);
   }
 
   if (error) {
@@ -95,7 +95,7 @@ Task Executor::run(Turn* turn, std::span<const plan::Step> steps) {
   if (error) std::rethrow_exception(error);
 }
 
-void Executor::abort_peer_work(const char* cause) {
+void Executor::abort_peer_work(const std::exception& cause) {
   if (link_ || (turn_ != nullptr && turn_->held())) turn_->fail(cause);
   if (link_ && workspace_ != nullptr) workspace_->abort();
   if (nccl_ != nullptr) nccl_->abort();

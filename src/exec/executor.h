@@ -60,7 +60,7 @@ class Executor {
   // executor.cpp
   Task start(const plan::Step& step);
   void lease_staging();
-  void abort_peer_work(const char* cause);
+  void abort_peer_work(const std::exception& cause);
   // For each poll of a wait for the GPU. Throws if its work will never end.
   void keep_watch();
   void take(const plan::Mark& step);
@@ -101,6 +101,7 @@ class Executor {
   // device_steps.cpp
   void take(const plan::Accumulate& step);
   void take(const plan::SharedReduce& step);
+  void take(const plan::SharedScatter& step);
   void take(const plan::SharedExchange& step);
   void take(const plan::SharedTranspose& step);
   Task take(const plan::ReturnBuffers& step);

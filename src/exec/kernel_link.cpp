@@ -33,7 +33,8 @@ Task KernelLink::prepare(Lane& lane) {
       if (endpoints.size() > 1) own.workspace = export_memory(context->ref(), workspace->address());
       reserve();
     };
-    co_await succeeds_elsewhere(LogLevel::warn, "the GPU for our kernels", get_ready, ok);
+    co_await succeeds_elsewhere(LogLevel::warn, "the GPU for our kernels", &complaint, get_ready,
+                                ok);
   }
   co_await lane.agree(ok);
   if (!ok) {
@@ -47,7 +48,7 @@ Task KernelLink::prepare(Lane& lane) {
 
 Task KernelLink::import(Lane& lane, const std::vector<Member>& members, std::vector<int> ranks) {
   workspaces_.resize(endpoints.back().node_rank + 1);
-  bool ok = !context || succeeds(LogLevel::warn, "CUDA IPC", [&] {
+  bool ok = !context || succeeds(LogLevel::warn, "CUDA IPC", &complaint, [&] {
     workspaces_[lane.node().rank()] = workspace->address();
     for (const int rank : ranks) {
       const gpu::Endpoint& other = members[rank].endpoint;

@@ -1,6 +1,23 @@
 #include "exec/link.h"
 
+#include <fmt/format.h>
+
 namespace pmpiaccel::exec {
+
+void log_failure(LogLevel level, const char* what, const std::exception& error, LogLine* kept) {
+  if (!logs(level)) return;
+  std::string text = fmt::format("can't set up {}: {}", what, error.what());
+  if (kept == nullptr) return write_log(level, std::move(text));
+  *kept = {level, std::move(text)};
+}
+
+Task log_once(Lane& lane, LogLine line) {
+  const std::size_t hash = std::hash<std::string>{}(line.text);
+  std::vector<std::size_t> hashes;
+  co_await lane.all_gather(hash, hashes);
+  if (!line.text.empty() && std::ranges::find(hashes, hash) - hashes.begin() == lane.rank())
+    write_log(line.level, std::move(line.text));
+}
 
 Task Links::connect(Lane& lane, std::uint64_t id, std::shared_ptr<gpu::Context> context,
                     bool stands_by, std::shared_ptr<Link>& link) {

@@ -33,27 +33,35 @@ struct Link {
   std::shared_ptr<gpu::Context> context;
   // Set on all members or on none. A failed link is kept too, so that it isn't tried at every call.
   plan::Reason failure = nullptr;
+  LogLine complaint{};  // what this rank has yet to say of the failure
 };
 
-// Runs one rank's part of a set-up. A failure only leads to another route, so it is just logged.
+void log_failure(LogLevel level, const char* what, const std::exception& error, LogLine* kept);
+
+// Runs one rank's part of a set-up. A failure only leads to another route, so it is just logged,
+// or `kept` for `log_once`.
 template <class Attempt>
-bool succeeds(LogLevel level, const char* what, Attempt attempt) {
+bool succeeds(LogLevel level, const char* what, LogLine* kept, Attempt attempt) {
   try {
     attempt();
     return true;
   } catch (const std::exception& error) {
-    log(level, "can't set up {}: {}", what, error.what());
+    log_failure(level, what, error, kept);
     return false;
   }
 }
 
 // The same for a part that takes long enough to starve the MPI, so another thread runs it.
 template <class Attempt>
-Task succeeds_elsewhere(LogLevel level, const char* what, Attempt attempt, bool& ok) {
+Task succeeds_elsewhere(LogLevel level, const char* what, LogLine* kept, Attempt attempt,
+                        bool& ok) {
   std::future<void> done = offload(std::move(attempt));
   co_await until([&] { return is_ready(done); });
-  ok = succeeds(level, what, [&] { done.get(); });
+  ok = succeeds(level, what, kept, [&] { done.get(); });
 }
+
+// For all ranks of the lane. The first that has a text writes it; an empty one is none.
+Task log_once(Lane& lane, LogLine line);
 
 // The links of one kind.
 class Links {

@@ -36,7 +36,7 @@ bool NcclLink::is_first(Use use, std::optional<kernels::Reduction> reduction, st
 // Finds out all that can go wrong on one rank alone, before any rank waits inside NCCL.
 Task NcclLink::prepare(Lane& lane, bool joins) {
   // NCCL goes through the CUDA runtime, which would switch to the primary context.
-  bool ok = !joins || succeeds(LogLevel::info, "NCCL", [&] {
+  bool ok = !joins || succeeds(LogLevel::info, "NCCL", &complaint, [&] {
     if (!context->is_primary()) throw Error("the buffers are not in a primary context");
     context->workspace();  // an exchange in place needs its scratch
   });
@@ -45,7 +45,8 @@ Task NcclLink::prepare(Lane& lane, bool joins) {
     failure = plan::kUnfitForNccl;
     co_return;
   }
-  if (joins) co_await succeeds_elsewhere(LogLevel::info, "NCCL", [] { gpu::load_nccl(); }, ok);
+  if (joins)
+    co_await succeeds_elsewhere(LogLevel::info, "NCCL", &complaint, [] { gpu::load_nccl(); }, ok);
   co_await lane.agree(ok);
   if (!ok) failure = plan::kNoNccl;
 }
@@ -61,7 +62,7 @@ Task NcclLink::establish(Lane& lane, const std::vector<Member>& members) {
   } invitation{};
   if (joins && nccl_rank(lane, lane.rank()) == 0) {
     invitation.missing =
-        !succeeds(LogLevel::warn, "NCCL", [&] { invitation.id = gpu::new_nccl_id(); });
+        !succeeds(LogLevel::warn, "NCCL", &complaint, [&] { invitation.id = gpu::new_nccl_id(); });
   }
   co_await lane.unite(invitation);
   failure = plan::kNcclFailed;
@@ -87,7 +88,8 @@ Task NcclLink::create(Lane& lane, bool joins, const ncclUniqueId& unique_id) {
       return !created.valid() || is_ready(created) || std::chrono::steady_clock::now() > deadline;
     });
     if (created.valid() && is_ready(created)) {
-      state.failed = !succeeds(LogLevel::warn, "NCCL", [&] { communicator = created.get(); });
+      state.failed =
+          !succeeds(LogLevel::warn, "NCCL", &complaint, [&] { communicator = created.get(); });
     }
     state.waiting = created.valid();
     co_await lane.unite(state);

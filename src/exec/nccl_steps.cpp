@@ -55,7 +55,7 @@ Task Executor::launch_elsewhere(std::function<void(gpu::NcclCommunicator&)> laun
     co_await until([&] { return is_ready(launched); }, [this] { turn_->throw_if_failed(); });
   } catch (const std::exception& failure) {
     error = std::current_exception();
-    abort_peer_work(failure.what());
+    abort_peer_work(failure);
   }
   if (!error) {
     launched.get();

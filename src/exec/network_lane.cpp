@@ -148,7 +148,7 @@ void NetworkLane::tell_of_failure(std::uint64_t serial, std::string_view cause) 
 }
 
 void NetworkLane::throw_if_failed(std::uint64_t serial) const {
-  if (const auto cause = network_.peek(hash_of(serial))) throw Error(*cause);
+  if (const auto cause = network_.peek(hash_of(serial))) throw RelayedFailure(*cause);
 }
 
 }  // namespace pmpiaccel::exec

@@ -108,7 +108,7 @@ kernels::Stamp Node::draw(std::span<const int> members, std::span<Ticket> ticket
 void Node::throw_if_broken() const {
   if (!broken()) return;
   throw_if_halted();
-  throw Error(layout_.header->broken.text());
+  throw RelayedFailure(layout_.header->broken.text());
 }
 
 void Node::halt(std::string_view cause) const {

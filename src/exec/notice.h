@@ -5,7 +5,15 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
+
 namespace pmpiaccel::exec {
+
+// A failure in the middle of a call that this rank was only told of.
+class RelayedFailure : public Error {
+ public:
+  using Error::Error;
+};
 
 // Starts out as zeroed memory.
 class Notice {

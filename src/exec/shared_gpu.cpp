@@ -34,8 +34,8 @@ class Mover {
   void launch() {
     if (args_.pieces == 0) return;
     // A warp for each piece at least, so that tiny ones don't queue up.
-    constexpr std::uint64_t kWarpBytes = std::uint64_t{kernels::kWarp} * kernels::kPackBytes;
-    args_.launch.blocks = blocks_for(workspace_, std::max(total_, args_.pieces * kWarpBytes));
+    args_.launch.blocks =
+        blocks_for(workspace_, std::max(total_, args_.pieces * kernels::kWarpBytes));
     workspace_.launch(gpu::Kernel::shared_move, args_, workspace_.kernels().max_threads());
     total_ = args_.pieces = 0;
   }
@@ -96,7 +96,8 @@ void launch_reduce(gpu::Workspace& workspace, std::span<const kernels::Address> 
 Task load_kernels(gpu::Context& context, bool& ok) {
   if (context.kernels_loaded()) return {};
   return succeeds_elsewhere(
-      LogLevel::info, "the GPU for our kernels", [&context] { context.load_kernels(); }, ok);
+      LogLevel::info, "the GPU for our kernels", nullptr, [&context] { context.load_kernels(); },
+      ok);
 }
 
 bool SharedGpu::knows_all(const Meeting& meeting) {
@@ -146,7 +147,7 @@ bool SharedGpu::show(const Meeting& meeting) {
   if (meeting.context == nullptr) return true;  // it has no bytes
   NodeLane& lane = *meeting.lanes.node;
   Claim& own = lane.claim(lane.rank());
-  if (meeting.in_scratch && meeting.has_bytes && !succeeds(LogLevel::info, "scratch", [&] {
+  if (meeting.in_scratch && meeting.has_bytes && !succeeds(LogLevel::info, "scratch", nullptr, [&] {
         const gpu::Workspace& workspace = meeting.context->workspace();
         const CUdeviceptr scratch = workspace.scratch();
         own.send = own.recv = {gpu::locate(scratch).buffer_id, scratch, scratch,
@@ -216,6 +217,24 @@ void SharedGpu::reduce(const plan::SharedReduce& step, kernels::Reduction reduct
   for_each_in(step.targets, [&](int rank) { targets.push_back(mapped_[rank].at(step.to)); });
   launch_reduce(*workspace_, {sources.data(), sources.size()}, {targets.data(), targets.size()},
                 step.bytes, reduction);
+}
+
+void SharedGpu::scatter(const plan::Call& call, kernels::Reduction reduction) const {
+  const plan::Layout& layout = *call.send.layout;
+  kernels::SharedScatterArgs args{.reduction = reduction,
+                                  .sources = static_cast<unsigned>(call.ranks)};
+  std::uint64_t total = 0;
+  for (int rank = 0; rank < call.ranks; ++rank) {
+    args.inputs[rank] = mapped_[rank].send;
+    const auto [start, count] = call.parts[rank];
+    if (count == 0) continue;
+    const std::uint64_t bytes = layout.reach(count);
+    args.part[args.parts++] = {mapped_[rank].recv,
+                               static_cast<std::uint64_t>(start * layout.extent()), bytes};
+    total += kernels::parts(bytes, kernels::kWarpBytes) * kernels::kWarpBytes;
+  }
+  args.launch.blocks = blocks_for(*workspace_, total);
+  workspace_->launch(gpu::Kernel::shared_scatter, args, workspace_->kernels().max_threads());
 }
 
 void SharedGpu::exchange(const NodeLane& lane, plan::RankSet senders, bool in_place) const {

@@ -40,7 +40,7 @@ const topology::Hardware* this_hardware() {
 // Whatever asks the system may take long enough to starve the MPI, so another thread does it.
 Task learn(Machine& machine, std::function<void(Machine&)> ask) {
   std::function<Machine()> on_copy = [copy = machine, ask = std::move(ask)]() mutable {
-    succeeds(LogLevel::info, "a model of the machine", [&] { ask(copy); });
+    succeeds(LogLevel::info, "a model of the machine", nullptr, [&] { ask(copy); });
     return copy;
   };
   std::future<Machine> learnt = offload(std::move(on_copy));

@@ -31,7 +31,7 @@ class Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
-    if (held_) fail("it gave up the call");  // peers count on the rest of this call
+    if (held_) fail(GaveUp());  // peers count on the rest of this call
     end();
     node_.finish_call();
   }
@@ -54,7 +54,7 @@ class Turn {
   }
 
   // Ends the waits of all ranks in the call, and of all calls on this node.
-  void fail(const char* cause) noexcept;
+  void fail(const std::exception& cause) noexcept;
   void throw_if_failed() const {
     node_.throw_if_halted();
     if (!cut_off_) node_.throw_if_broken();
@@ -62,6 +62,10 @@ class Turn {
   }
 
  private:
+  struct GaveUp : std::exception {
+    const char* what() const noexcept override { return "it gave up the call"; }
+  };
+
   Lanes lanes_;
   Node& node_;
   std::uint64_t serial_;  // the lane may go on to later calls

@@ -262,9 +262,11 @@ void start_with_world() {
   check_mpi(PMPI_Comm_set_errhandler(job.node_comm, MPI_ERRORS_RETURN));
   job.datatypes.check_handles_on(job.node_comm);
   shut_down_at_finalize(job);
-  if (!any_driver) return;  // calls are only counted and verified
-  job.datatypes.predefined().correct_mistakes();
-  join_job(job);
+  if (any_driver) {  // otherwise calls are only counted and verified
+    job.datatypes.predefined().correct_mistakes();
+    join_job(job);
+  }
+  if (!job.resources->node || size_of(job.node_comm) < size_of(MPI_COMM_WORLD)) note_split_log();
 }
 
 // Sessions may outlive MPI_Finalize, or begin after it. Their next call then starts a new job.
@@ -293,7 +295,12 @@ int after_init(int code) {
     return code;
   }
   return guarded("MPI_Init", MPI_COMM_WORLD, [] {
-    start_with_world();
+    try {
+      start_with_world();
+    } catch (...) {
+      for (const auto& [level, text] : release_log()) log(level, "{}", text);
+      throw;
+    }
     release_log_with_world();
     return MPI_SUCCESS;
   });

@@ -98,7 +98,12 @@ exec::Task Provisions::connect(Facility facility, const exec::Turn& turn) const 
   bool ok = lane.links[kind]->failure == nullptr;
   if (&lane != &lanes.everyone()) co_await lanes.everyone().agree(ok);
   situation.tally.unusable &= ~set_of(facility);
-  if (!ok) situation.tally.unusable |= set_of(facility);
+  if (!ok) {
+    situation.tally.unusable |= set_of(facility);
+    exec::Task logging =
+        exec::log_once(lanes.everyone(), std::exchange(lane.links[kind]->complaint, {}));
+    co_await std::move(logging);
+  }
   note_tally();
 }
 

@@ -13,11 +13,11 @@ using plan::Memory;
 namespace {
 
 // It lasts as long as the error.
-const char* cause_of(const std::exception_ptr& error) {
+const std::exception& cause_of(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const std::exception& failure) {
-    return failure.what();
+    return failure;
   }
 }
 
@@ -176,7 +176,7 @@ exec::Task RoutedOperation::share_failure() {
   std::array<char, 240> text{};
   if (std::ranges::find(failures, 1) - failures.begin() == lane.rank()) {
     fmt::format_to_n(text.data(), text.size() - 1, "rank {} failed before the call began: {}",
-                     job_.world_rank, cause_of(error_));
+                     job_.world_rank, cause_of(error_).what());
   }
   co_await lane.unite(text);
   if (turn_) turn_->end();

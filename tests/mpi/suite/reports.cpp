@@ -84,6 +84,28 @@ Test(log, has_a_line_of_start_up_once_for_all_nodes) {
   cr_expect_eq(lines_with(launch.err, {"MPI_Alltoallv took"}), 1, "%s", launch.story());
 }
 
+Test(log, has_a_failed_set_up_once_for_all_nodes) {
+  const Launch launch({.scenarios = {"each_call"},
+                       .ranks = 4,
+                       .nodes = 2,
+                       .forced = hierarchical,
+                       .needs = Needs::simulator,
+                       .variables = {"SIM_FAIL=cuIpcOpenMemHandle", "PMPIACCEL_STRICT=0"},
+                       .may_log = true});
+  launch.expect_success();
+  cr_expect_eq(lines_with(launch.err, {"can't set up CUDA IPC"}), 1, "%s", launch.story());
+}
+
+Test(log, has_an_error_that_ends_the_job_once_for_all_nodes) {
+  const Launch launch({.scenarios = {"each_call"},
+                       .ranks = 4,
+                       .nodes = 2,
+                       .forced = oneshot,
+                       .variables = {"PMPIACCEL_STRICT=1"}});
+  launch.expect_failure();
+  cr_expect_eq(lines_with(launch.err, {"PMPIACCEL_STRICT is set"}), 1, "%s", launch.story());
+}
+
 Test(profiler, sees_each_call_under_its_route) {
   const Launch launch({.scenarios = {"each_call", "a_call_on_the_host"},
                        .forced = oneshot,
