@@ -1,5 +1,6 @@
 // How the library's CPU time grows with the number of pending requests, on a driver that costs
-// nothing. Run it on two ranks, with the library preloaded.
+// nothing. Run it on two ranks, with the library preloaded. An argument chooses the rows that have
+// it.
 #include <fmt/format.h>
 #include <mpi.h>
 #include <pthread.h>
@@ -19,9 +20,10 @@ using Requests = std::vector<MPI_Request>;
 
 constexpr int kUsual = 100;
 constexpr int kMany = 10 * kUsual;
-constexpr int kSamples = 40;
+constexpr int kSamples = 101;
 
 int rank = 0;
+std::string_view chosen;
 pthread_barrier_t* barrier = nullptr;
 std::vector<MPI_Comm> copies;
 
@@ -89,24 +91,32 @@ void messages(int count, bool freed, void (*complete)(Requests&)) {
   complete(requests);
 }
 
-// The least over the samples, of both ranks together.
-double cost_of(const std::function<void(int)>& run, int count) {
-  std::vector<double> samples(kSamples);
-  for (double& sample : samples) {
-    sleep_until_both_are_here();
-    sample = -cpu_microseconds();
+// The sizes take turns, so that a busy spell of the machine falls on both. Each sample follows a
+// run of its own size, and sums both ranks' time.
+void measure(std::string_view name, const std::function<void(int)>& run) {
+  if (name.find(chosen) == std::string_view::npos) return;
+  std::vector<double> usual(kSamples);
+  std::vector<double> many(kSamples);
+  const auto time_of = [&](int count) {
     run(count);
-    sample += cpu_microseconds();
+    sleep_until_both_are_here();
+    const double start = cpu_microseconds();
+    run(count);
+    return cpu_microseconds() - start;
+  };
+  for (int sample = 0; sample < kSamples; ++sample) {
+    usual[sample] = time_of(kUsual);
+    many[sample] = time_of(kMany);
   }
-  MPI_Allreduce(MPI_IN_PLACE, samples.data(), kSamples, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-  return std::ranges::min(samples);
-}
-
-void measure(const char* name, const std::function<void(int)>& run) {
-  run(kMany);
-  const double usual = cost_of(run, kUsual);
-  const double many = cost_of(run, kMany);
-  if (rank == 0) fmt::print("{:<44} {:>9.0f} {:>9.0f} {:>6.1f}\n", name, usual, many, many / usual);
+  const auto median_of = [](std::vector<double>& samples) {
+    MPI_Allreduce(MPI_IN_PLACE, samples.data(), kSamples, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    std::ranges::sort(samples);
+    return samples[kSamples / 2];
+  };
+  const double few = median_of(usual);
+  const double tenfold = median_of(many);
+  if (rank == 0)
+    fmt::print("{:<44} {:>9.0f} {:>9.0f} {:>6.1f}\n", name, few, tenfold, tenfold / few);
 }
 
 }  // namespace
@@ -115,6 +125,7 @@ int main(int argc, char** argv) try {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   instant::state().gpu = rank;
+  if (argc > 1) chosen = argv[1];
   MPI_Win window = share_barrier();
   copies.resize(kMany);
   for (MPI_Comm& copy : copies) {
