@@ -8,7 +8,7 @@ build_packages=(
   libtomlplusplus-dev libcriterion-dev librapidcheck-dev libboost-context-dev
 )
 # shellcheck disable=SC2034 # for bootstrap
-check_packages=(chromium:chromium)
+check_packages=(chromium:chromium python3:python3)
 
 is_present() {
   if [[ $1 == *:* ]] && command -v "${1#*:}" >/dev/null; then return 0; fi
