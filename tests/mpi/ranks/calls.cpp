@@ -8,10 +8,6 @@
 namespace mpitest {
 namespace {
 
-void free_if_persistent(MPI_Request& request) {
-  if (request != MPI_REQUEST_NULL) OK(MPI_Request_free(&request));
-}
-
 Data data_of(const Setup& setup, Data on_one_node) {
   if (setup.data) return *setup.data;
   const bool recv_on_gpu = on_gpu(setup.recv.memory);
@@ -28,33 +24,59 @@ std::string describe(const Setup& setup) {
 
 }  // namespace
 
-Reduction::Reduction(std::int64_t count, const Setup& setup, MPI_Datatype type, Op op)
-    : count_(count),
-      setup_(setup),
-      element_(element_of(type)),
-      op_(op),
-      sources_(sources_in(setup.comm)),
-      recv_(count * element_.bytes, setup.recv) {
-  if (!setup.in_place) send_.emplace(count * element_.bytes, setup.send);
+CheckedCall::CheckedCall(const Setup& setup, MPI_Datatype type)
+    : setup_(setup), element_(element_of(type)), peers_(sources_in(setup.comm)) {}
+
+void CheckedCall::allocate(std::int64_t send_bytes, std::int64_t recv_bytes) {
+  recv_.emplace(recv_bytes, setup_.recv);
+  if (!setup_.in_place) send_.emplace(send_bytes, setup_.send);
   fill();
 }
 
-void Reduction::fill() {
+void CheckedCall::fill() {
   if (send_) send_->store(input());
-  recv_.store(send_ ? Contents() : input());
+  recv_->store(send_ ? Contents() : input());
 }
 
-void Reduction::reseed(int seed) {
+void CheckedCall::reseed(int seed) {
   setup_.seed = seed;
   fill();
+}
+
+void CheckedCall::start() {
+  note_call();
+  OK(attempt());
+}
+
+void CheckedCall::finish() {
+  OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  expect_result();
+}
+
+void CheckedCall::run() {
+  start();
+  finish();
+  if (request != MPI_REQUEST_NULL) OK(MPI_Request_free(&request));
+}
+
+void CheckedCall::expect_result() const { expect(result()); }
+void CheckedCall::expect_untouched() const { expect(send_ ? Contents() : input()); }
+
+void CheckedCall::expect(const Contents& received) const {
+  const std::string call = text(name(), ", ", describe(setup_));
+  recv_->expect(received, "the receive buffer of " + call);
+  if (send_) send_->expect(input(), "the send buffer of " + call);
+}
+
+Reduction::Reduction(std::int64_t count, const Setup& setup, MPI_Datatype type, Op op)
+    : CheckedCall(setup, type), count_(count), op_(op) {
+  allocate(count * element_.bytes, count * element_.bytes);
 }
 
 Contents Reduction::result_over(std::span<const int> ranks) const {
   return {{0, count_ * element_.bytes,
            element_.reduce(op_, ranks, scramble(setup_.seed, count_), std::min(count_, kPeriod))}};
 }
-
-Contents Reduction::input() const { return result_over(std::array{world_rank()}); }
 
 int Reduction::attempt() {
   const auto call = [this](auto function, auto... last) {
@@ -68,57 +90,25 @@ int Reduction::attempt() {
                       WIDE(MPI_Allreduce_init));
 }
 
-void Reduction::start() {
+void Reduction::note_call() const {
   const bool nccl_has_it = std::ranges::count(element_.nccl_ops, op_) != 0;
   note(call_of(Kind::allreduce, mode_of(setup_.form)),
        count_ == 0 ? Data::none : data_of(setup_, nccl_has_it ? Data::plain : Data::beyond_nccl),
        setup_.comm, count_ * element_.bytes);
-  OK(attempt());
 }
 
-void Reduction::finish() {
-  OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-  expect_result();
-}
-
-void Reduction::run() {
-  start();
-  finish();
-  free_if_persistent(request);
-}
-
-void Reduction::expect_result() const { expect(result_over(sources_)); }
-void Reduction::expect_untouched() const { expect(send_ ? Contents() : input()); }
-
-void Reduction::expect(const Contents& received) const {
-  const std::string call =
-      text("the ", name_of(op_), " of ", count_, " ", element_.name, ", ", describe(setup_));
-  recv_.expect(received, "the receive buffer of " + call);
-  if (send_) send_->expect(input(), "the send buffer of " + call);
+std::string Reduction::name() const {
+  return text("the ", name_of(op_), " of ", count_, " ", element_.name);
 }
 
 Exchange::Exchange(const Counts& counts, const Setup& setup, MPI_Datatype type, Blocks blocks)
-    : setup_(setup),
-      element_(element_of(type)),
-      peers_(sources_in(setup.comm)),
+    : CheckedCall(setup, type),
       from_(lay_out([&](int peer) { return counts(world_rank(), peer); }, blocks, 0)),
-      to_(lay_out([&](int peer) { return counts(peer, world_rank()); }, blocks, 1)),
-      recv_(to_.bytes, setup.recv) {
+      to_(lay_out([&](int peer) { return counts(peer, world_rank()); }, blocks, 1)) {
   for (const int from : peers_) {
     for (const int to : peers_) largest_count_ = std::max(largest_count_, counts(from, to));
   }
-  if (!setup.in_place) send_.emplace(from_.bytes, setup.send);
-  fill();
-}
-
-void Exchange::fill() {
-  if (send_) send_->store(contents(from_, true));
-  recv_.store(send_ ? Contents() : contents(to_, true));
-}
-
-void Exchange::reseed(int seed) {
-  setup_.seed = seed;
-  fill();
+  allocate(from_.bytes, to_.bytes);
 }
 
 Exchange::Side Exchange::lay_out(const std::function<std::int64_t(int)>& count, Blocks blocks,
@@ -159,10 +149,10 @@ int Exchange::attempt() {
   // In place, the sending half of the arguments must be ignored.
   const auto with = [this](auto counts, auto places) {
     return [=, this](auto function, auto... last) {
-      return function(send_ ? send_->data() : MPI_IN_PLACE,
-                      send_ ? (from_.*counts).data() : nullptr,
-                      send_ ? (from_.*places).data() : nullptr,
-                      send_ ? element_.type : MPI_DATATYPE_NULL, recv_.data(), (to_.*counts).data(),
+      const bool sends = !setup_.in_place;
+      return function(send(), sends ? (from_.*counts).data() : nullptr,
+                      sends ? (from_.*places).data() : nullptr,
+                      sends ? element_.type : MPI_DATATYPE_NULL, recv(), (to_.*counts).data(),
                       (to_.*places).data(), element_.type, setup_.comm, last...);
     };
   };
@@ -176,32 +166,11 @@ int Exchange::attempt() {
                       WIDE(MPI_Alltoallv), WIDE(MPI_Ialltoallv), WIDE(MPI_Alltoallv_init));
 }
 
-void Exchange::start() {
+void Exchange::note_call() const {
   note(call_of(Kind::alltoallv, mode_of(setup_.form)),
        largest_count_ > 0 ? data_of(setup_, Data::plain) : Data::none, setup_.comm,
        std::reduce(from_.counts.begin(), from_.counts.end()) * element_.bytes,
        largest_count_ * element_.bytes);
-  OK(attempt());
-}
-
-void Exchange::finish() {
-  OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-  expect_result();
-}
-
-void Exchange::run() {
-  start();
-  finish();
-  free_if_persistent(request);
-}
-
-void Exchange::expect_result() const { expect(contents(to_, false)); }
-void Exchange::expect_untouched() const { expect(send_ ? Contents() : contents(to_, true)); }
-
-void Exchange::expect(const Contents& received) const {
-  const std::string call = text("an exchange of ", element_.name, ", ", describe(setup_));
-  recv_.expect(received, "the receive buffer of " + call);
-  if (send_) send_->expect(contents(from_, true), "the send buffer of " + call);
 }
 
 void try_each_call(Setup setup) {

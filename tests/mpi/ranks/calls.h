@@ -46,16 +46,13 @@ inline Setup all_in(Memory memory, Setup setup = {}) {
   return setup;
 }
 
-class Reduction {
+class CheckedCall {
  public:
-  explicit Reduction(std::int64_t count, const Setup& setup = {}, MPI_Datatype type = MPI_INT,
-                     Op op = Op::sum);
-
   void* send() const { return send_ ? send_->data() : MPI_IN_PLACE; }
-  void* recv() const { return recv_.data(); }
+  void* recv() const { return recv_->data(); }
   // Makes the call without noting it, and returns the MPI's code. A persistent one is made at first
   // use, and started each time.
-  int attempt();
+  virtual int attempt() = 0;
   // Changes the inputs, for another start.
   void reseed(int seed);
   // A blocking form also ends here.
@@ -69,19 +66,45 @@ class Reduction {
 
   MPI_Request request = MPI_REQUEST_NULL;
 
- private:
-  void fill();
-  Contents result_over(std::span<const int> ranks) const;
-  Contents input() const;
-  void expect(const Contents& received) const;
+ protected:
+  CheckedCall(const Setup& setup, MPI_Datatype type);
+  // Also fills the buffers, so it comes last in a constructor.
+  void allocate(std::int64_t send_bytes, std::int64_t recv_bytes);
 
-  std::int64_t count_;
   Setup setup_;
   const Element& element_;
-  Op op_;
-  std::vector<int> sources_;
+  std::vector<int> peers_;
+
+ private:
+  virtual void note_call() const = 0;
+  // For the send buffer or, in place, the receive buffer.
+  virtual Contents input() const = 0;
+  virtual Contents result() const = 0;
+  virtual std::string name() const = 0;
+
+  void fill();
+  void expect(const Contents& received) const;
+
   std::optional<Buffer> send_;
-  Buffer recv_;
+  std::optional<Buffer> recv_;
+};
+
+class Reduction final : public CheckedCall {
+ public:
+  explicit Reduction(std::int64_t count, const Setup& setup = {}, MPI_Datatype type = MPI_INT,
+                     Op op = Op::sum);
+
+  int attempt() override;
+
+ private:
+  void note_call() const override;
+  Contents input() const override { return result_over(std::array{world_rank()}); }
+  Contents result() const override { return result_over(peers_); }
+  std::string name() const override;
+  Contents result_over(std::span<const int> ranks) const;
+
+  std::int64_t count_;
+  Op op_;
 };
 
 // How many elements one world rank sends to another. In place it must be symmetric.
@@ -94,24 +117,14 @@ inline Counts even(std::int64_t count) {
 // Scattered blocks lie in no order, with gaps between them.
 enum class Blocks { packed, scattered };
 
-class Exchange {
+class Exchange final : public CheckedCall {
  public:
   explicit Exchange(const Counts& counts, const Setup& setup = {}, MPI_Datatype type = MPI_INT,
                     Blocks blocks = Blocks::packed);
 
-  // As for a Reduction.
-  int attempt();
-  void reseed(int seed);
-  void start();
-  void finish();
-  void run();
-  void expect_result() const;
-  void expect_untouched() const;
-
-  MPI_Request request = MPI_REQUEST_NULL;
+  int attempt() override;
 
  private:
-  void fill();
   struct Side {
     std::vector<MPI_Count> counts;
     std::vector<MPI_Aint> places;
@@ -120,18 +133,16 @@ class Exchange {
     std::vector<int> narrow_places;
   };
 
+  void note_call() const override;
+  Contents input() const override { return contents(setup_.in_place ? to_ : from_, true); }
+  Contents result() const override { return contents(to_, false); }
+  std::string name() const override { return text("an exchange of ", element_.name); }
   Side lay_out(const std::function<std::int64_t(int peer)>& count, Blocks blocks, int salt) const;
   Contents contents(const Side& side, bool outgoing) const;
-  void expect(const Contents& received) const;
 
-  Setup setup_;
-  const Element& element_;
-  std::vector<int> peers_;
   std::int64_t largest_count_ = 0;
   Side from_;
   Side to_;
-  std::optional<Buffer> send_;
-  Buffer recv_;
 };
 
 // Reductions for each of the sizes that auto tells apart, and an exchange.
