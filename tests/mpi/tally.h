@@ -6,6 +6,7 @@
 #include <cctype>
 #include <compare>
 #include <cstdint>
+#include <cstdlib>
 #include <istream>
 #include <map>
 #include <ostream>
@@ -165,6 +166,11 @@ std::string text(const Parts&... parts) {
   std::ostringstream out;
   (out << ... << parts);
   return out.str();
+}
+
+inline int number_in(const char* variable, int otherwise = 0) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' ? std::stoi(value) : otherwise;
 }
 
 // In the job's working directory. A rank that ran all its scenarios leaves one.

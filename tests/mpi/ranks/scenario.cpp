@@ -32,11 +32,6 @@ std::string running_argument;
 std::mutex tally_mutex;
 Tally tally;
 
-int number_in(const char* variable, int otherwise) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' ? std::stoi(value) : otherwise;
-}
-
 std::int64_t bytes_of(std::int64_t count, MPI_Datatype type) {
   int size = 0;
   OK(MPI_Type_size(type, &size));

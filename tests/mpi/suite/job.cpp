@@ -104,11 +104,6 @@ void skip_if_impossible(const Job& job) {
 
 }  // namespace
 
-int number_in(const char* variable, int otherwise) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' ? std::stoi(value) : otherwise;
-}
-
 bool is_open_mpi() {
 #ifdef OPEN_MPI
   return true;

@@ -59,7 +59,6 @@ struct Job {
   bool counts_beyond_int = false;
 };
 
-int number_in(const char* variable, int otherwise = 0);
 bool is_open_mpi();
 bool on_hardware();
 bool soaking();
