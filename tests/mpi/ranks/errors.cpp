@@ -131,14 +131,6 @@ void expect_refusal(AnyCall& call, ErrorLog& errors) {
   call.expect_untouched();
 }
 
-// The error may come from the call that starts it, or from the Wait.
-template <class AnyCall>
-int outcome_of(AnyCall& call) {
-  int code = call.attempt();
-  if (code == MPI_SUCCESS) code = MPI_Wait(&call.request, MPI_STATUS_IGNORE);
-  return class_of(code);
-}
-
 void fail_once_on_rank_1() {
   CHECK(simulated());
   if (world_rank() == 1) SIM_FUNCTION(sim_fail)(argument().c_str(), 1, kSimOnce, 0);

@@ -67,11 +67,6 @@ void with_call(const Setup& setup, Use use) {
   use(Reduction(kInts, setup));
 }
 
-template <class AnyCall>
-int finish(AnyCall& call, int code) {
-  return class_of(code == MPI_SUCCESS ? MPI_Wait(&call.request, MPI_STATUS_IGNORE) : code);
-}
-
 void begin_stage(const char* name) {
   if (const char* start = std::getenv("SIM_TRACE"))
     std::ofstream(text(start, world_rank()), std::ios::app) << "stage " << name << '\n';
@@ -114,7 +109,7 @@ SCENARIO(calls_meet_faults) {
       call.reseed(++seed);
       OK(cudaDeviceSynchronize());
       begin_stage(stage);
-      const int error = finish(call, call.attempt());
+      const int error = outcome_of(call);
       OK(cudaDeviceSynchronize());  // no kernel is left waiting
       if (has_succeeded(error)) call.expect_result();
     }
@@ -141,7 +136,7 @@ SCENARIO(peer_fails_before_nccl_connects) {
     while (calls_of("ncclGroupEnd") == 0) nap(1ms);
     OK(kill(held, SIGCONT));
   }
-  CHECK_EQUAL(finish(call, MPI_SUCCESS), MPI_ERR_OTHER);
+  CHECK_EQUAL(class_of(MPI_Wait(&call.request, MPI_STATUS_IGNORE)), MPI_ERR_OTHER);
   errors.expect(1, MPI_ERR_OTHER);
   CHECK_EQUAL(calls_of("ncclCommAbort"), world_rank() == 1 ? 1 : 0);
   try_each_call({.data = Data::after_failure});
@@ -167,7 +162,7 @@ void list_belongings() {
 SCENARIO(a_rank_dies) {
   const int victim = world_size() - 1;
   with_call({.form = asks_for("blocking") ? Form::blocking : Form::nonblocking}, [&](auto call) {
-    for (int warm_ups = 0; warm_ups < 2; ++warm_ups) OK(finish(call, call.attempt()));
+    for (int warm_ups = 0; warm_ups < 2; ++warm_ups) OK(outcome_of(call));
     OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     list_belongings();
     int process = getpid();
@@ -185,7 +180,7 @@ SCENARIO(a_rank_dies) {
     // Otherwise it might do its part first.
     while (asks_for("voted") && std::ifstream(text("/proc/", process, "/cmdline")).get() != EOF)
       nap(1ms);
-    CHECK_EQUAL(finish(call, call.attempt()), MPI_ERR_OTHER);
+    CHECK_EQUAL(outcome_of(call), MPI_ERR_OTHER);
     OK(cudaDeviceSynchronize());
     std::ofstream(text("survived-", world_rank())) << "with no kernel left\n";
     // A peer that saw this rank go might name it instead.

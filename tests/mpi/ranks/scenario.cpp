@@ -112,6 +112,10 @@ int class_of(int error) {
   return error_class;
 }
 
+int outcome_of(int code, MPI_Request& request) {
+  return class_of(code == MPI_SUCCESS ? MPI_Wait(&request, MPI_STATUS_IGNORE) : code);
+}
+
 constexpr int kStepTag = 999;
 
 void tell(int rank) { OK(MPI_Send(nullptr, 0, MPI_BYTE, rank, kStepTag, MPI_COMM_WORLD)); }

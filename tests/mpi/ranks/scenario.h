@@ -62,6 +62,12 @@ void use_own_gpu();
 int rank_in(MPI_Comm comm);
 int size_of(MPI_Comm comm);
 int class_of(int error);
+// The class of the error, from the call that gave `code` or else from the Wait.
+int outcome_of(int code, MPI_Request& request);
+template <class AnyCall>
+int outcome_of(AnyCall& call) {
+  return outcome_of(call.attempt(), call.request);
+}
 
 // An empty message, to put two ranks' steps in order.
 void tell(int rank);

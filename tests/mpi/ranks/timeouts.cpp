@@ -24,9 +24,7 @@ Comm named_copy() {
 
 template <class AnyCall>
 void expect_failure(AnyCall&& call, ErrorLog& errors) {
-  int code = call.attempt();
-  if (code == MPI_SUCCESS) code = MPI_Wait(&call.request, MPI_STATUS_IGNORE);
-  CHECK_EQUAL(class_of(code), MPI_ERR_OTHER);
+  CHECK_EQUAL(outcome_of(call), MPI_ERR_OTHER);
   errors.expect(1, MPI_ERR_OTHER);
 }
 

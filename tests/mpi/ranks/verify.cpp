@@ -15,9 +15,7 @@ void expect_error(Make make, bool on_this_rank = true) {
   OK(MPI_Comm_dup(MPI_COMM_WORLD, &comm));
   ErrorLog errors({comm});
   MPI_Request request = MPI_REQUEST_NULL;
-  int code = make(comm, request);
-  if (code == MPI_SUCCESS) code = MPI_Wait(&request, MPI_STATUS_IGNORE);
-  CHECK_EQUAL(class_of(code), on_this_rank ? MPI_ERR_OTHER : MPI_SUCCESS);
+  CHECK_EQUAL(outcome_of(make(comm, request), request), on_this_rank ? MPI_ERR_OTHER : MPI_SUCCESS);
   errors.expect(on_this_rank ? 1 : 0, MPI_ERR_OTHER);
 }
 
