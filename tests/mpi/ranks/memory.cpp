@@ -30,7 +30,7 @@ void rank_0_first(bool rank_0_on_host) {
     Reduction reduction(count, setup, MPI_UNSIGNED, count == 1 ? Op::max : Op::sum);
     if (world_rank() != 0) hear_from(0);
     reduction.start();
-    for (int rank = 1; world_rank() == 0 && rank < world_size(); ++rank) tell(rank);
+    rank_0_tells_all();
     // Rank 0's part goes on while it sits in a receive.
     if (world_rank() == 0) hear_from(1);
     reduction.finish();

@@ -356,7 +356,7 @@ SCENARIO(first_device_call_is_a_message) {
   const Array<int> buffer(1000, {world_rank() + 1});
   if (world_rank() == 0) {
     STAGED(MPI_Recv, buffer.data(), 1000, MPI_INT, 1, kTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    for (int rank = 2; rank < world_size(); ++rank) tell(rank);
+    rank_0_tells_all(2);
   } else {
     STAGED(MPI_Send, buffer.data(), 1000, MPI_INT, 0, kTag, MPI_COMM_WORLD);
   }

@@ -17,10 +17,8 @@ void run_beside_a_receive(AnyCall call) {
   const int last = world_size() - 1;
   if (world_rank() != 0) hear_from(0);
   call.start();
-  if (world_rank() == 0) {
-    for (int rank = 1; rank <= last; ++rank) tell(rank);
-    hear_from(last);
-  }
+  rank_0_tells_all();
+  if (world_rank() == 0) hear_from(last);
   call.finish();
   if (world_rank() == last) tell(0);
 }
@@ -130,7 +128,7 @@ SCENARIO(nonblocking_exchanges_of_mixed_ranks) {
     OK(MPI_Ialltoallv(send.data(), counts.data(), places.data(), spaced, recv.data(), counts.data(),
                       places.data(), spaced, MPI_COMM_WORLD, &request));
     OK(MPI_Type_free(&spaced));
-    for (int rank = 1; world_rank() == 0 && rank < size; ++rank) tell(rank);
+    rank_0_tells_all();
     wait_for(request);
     recv.expect(expected);
   }

@@ -40,7 +40,7 @@ void while_rank_0_is_in(const std::function<void()>& blocked, std::int64_t count
   Reduction reduction(count, nonblocking_on(MPI_COMM_WORLD));
   if (world_rank() != 0) hear_from(0);
   reduction.start();
-  for (int rank = 1; world_rank() == 0 && rank < world_size(); ++rank) tell(rank);
+  rank_0_tells_all();
   if (world_rank() != 0) reduction.finish();
   blocked();
   reduction.finish();
@@ -169,7 +169,7 @@ SCENARIO(first_call_among_some_ranks) {
   const Comm half = world_part(world_rank() / 2);
   if (world_rank() >= 2) return hear_from(0);
   try_each_call({.comm = half});
-  for (int rank = 2; world_rank() == 0 && rank < world_size(); ++rank) tell(rank);
+  rank_0_tells_all(2);
 }
 
 // Sizes jump between routes, one rank lags, and the send buffer is overwritten at once.

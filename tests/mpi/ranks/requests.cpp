@@ -53,7 +53,7 @@ void complete_a_mixture(Completer completer, int seed) {
 void run_ahead(std::deque<Reduction>& reductions) {
   if (world_rank() != 0) hear_from(0);
   for (Reduction& reduction : reductions) reduction.start();
-  for (int rank = 1; world_rank() == 0 && rank < world_size(); ++rank) tell(rank);
+  rank_0_tells_all();
   for (Reduction& reduction : reductions) reduction.finish();
 }
 

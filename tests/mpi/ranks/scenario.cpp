@@ -124,6 +124,11 @@ void hear_from(int rank) {
   OK(MPI_Recv(nullptr, 0, MPI_BYTE, rank, kStepTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
 }
 
+void rank_0_tells_all(int first) {
+  if (world_rank() != 0) return;
+  for (int rank = first; rank < world_size(); ++rank) tell(rank);
+}
+
 void nap(std::chrono::microseconds time) { std::this_thread::sleep_for(time); }
 
 void note(Call call, Data data, MPI_Comm comm, std::int64_t bytes, std::int64_t largest) {

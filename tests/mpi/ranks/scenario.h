@@ -72,6 +72,8 @@ int outcome_of(AnyCall& call) {
 // An empty message, to put two ranks' steps in order.
 void tell(int rank);
 void hear_from(int rank);
+// Each rank from `first` on. Other ranks than 0 do nothing.
+void rank_0_tells_all(int first = 1);
 void nap(std::chrono::microseconds time);
 
 // Adds a call to the tally. Any thread may.
