@@ -16,10 +16,6 @@ namespace {
 constexpr std::int64_t kVotingInts = 256 * kKiB / sizeof(int);
 constexpr std::int64_t kVotingBlock = 16 * kKiB / sizeof(int);
 
-Comm own_node() {
-  return Comm(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL);
-}
-
 // The rows and columns of a grid, the node, and the world headed by first and by last ranks.
 std::vector<Comm> overlapping_communicators() {
   std::vector<Comm> comms;

@@ -104,7 +104,7 @@ SCENARIO(parts_and_new_orders) {
   try_on(world_part(0, (world_rank() * 2) % 3));
   try_on(world_part(world_rank() % 2));
   try_on(world_part(world_rank() == 1 ? MPI_UNDEFINED : 0));
-  try_on(Comm(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL));
+  try_on(own_node());
   const Group group({3, 0, 2});
   try_on(Comm(MPI_Comm_create, MPI_COMM_WORLD, group.get()));
   if (world_rank() == 1) return;
@@ -147,7 +147,7 @@ SCENARIO(across_nodes) {
   try_each_call(all_in(on_host ? Memory::host : Memory::device,
                        {.data = on_host ? Data::host : Data::mixed}));
   Reduction(3 * kLargeInts, {}, MPI_UNSIGNED, Op::min).run();
-  const Comm node(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL);
+  const Comm node = own_node();
   CHECK(size_of(node) < world_size());
   try_on(node);
 }

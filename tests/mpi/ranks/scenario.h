@@ -115,5 +115,8 @@ inline Comm world_copy() { return Comm(MPI_Comm_dup, MPI_COMM_WORLD); }
 inline Comm world_part(int color, int key = 0) {
   return Comm(MPI_Comm_split, MPI_COMM_WORLD, color, key);
 }
+inline Comm own_node() {
+  return Comm(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL);
+}
 
 }  // namespace mpitest

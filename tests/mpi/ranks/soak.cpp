@@ -154,7 +154,7 @@ int one_round(int round, MPI_Comm node, std::deque<Habit>& habits) {
 SCENARIO(long_run) {
   const int all_rounds = rounds(160, 10'000);
   const int early_rounds = rounds(100, 1000);
-  const Comm node(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL);
+  const Comm node = own_node();
   std::deque<Habit> habits = lasting_habits(node);
   std::vector<Holding> early;
   for (int round = 0; round < all_rounds; ++round) {
