@@ -32,7 +32,7 @@ Call call_named(const std::string& name) {
 // MPICH 4.0 gets these wrong on host buffers too: docs/semantics.md has them.
 Step around_faults_of_the_mpi(Step step, Kind kind, bool between_groups) {
   const auto on_host = [](const std::string& memory) {
-    return !on_gpu(static_cast<Memory>(index_in(kMemories, memory)));
+    return !on_gpu(static_cast<Memory>(index_in(kMemoryNames, memory)));
   };
   if (kind == Kind::alltoallw && !step.layouts.empty()) step.in_place = false;
   if (is_one_of(kind, Kind::reduce, Kind::reduce_scatter) &&
@@ -79,7 +79,7 @@ Activity::~Activity() {
 Placement placement_of(const Step& step, bool outgoing, const Pattern& pattern) {
   const std::string memory = own(outgoing ? step.send : step.recv, {"device"});
   const int alignment = std::min(pattern.extent & -pattern.extent, 8);
-  return {static_cast<Memory>(index_in(kMemories, memory)),
+  return {static_cast<Memory>(index_in(kMemoryNames, memory)),
           (outgoing ? own(step.shifts) : own(step.shifts) / 2) * alignment,
           step.gpus.empty() ? -1 : own_gpu(own(step.gpus))};
 }

@@ -93,8 +93,8 @@ class Generator {
       if (luck < 10) return {};
       if (luck == 10) return {"host"};
       return by_rank([&] {
-        return std::string(luck < 16 || one_in(2) ? kMemories[below(kGpuKinds)]
-                                                  : one_of(kMemories));
+        return std::string(luck < 16 || one_in(2) ? kMemoryNames[below(kGpuKinds)]
+                                                  : one_of(kMemoryNames));
       });
     };
     step.send = memories();

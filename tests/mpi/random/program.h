@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "memory_kinds.h"
+
 namespace mpitest {
 
 // A world rank takes the entry at its number, counting round. An empty list means the default.
@@ -67,9 +69,7 @@ inline constexpr std::array kConstructors{
 inline constexpr std::array kMessageCalls{
     "MPI_Send", "MPI_Ssend", "MPI_Isend",    "MPI_Issend",           "MPI_Send_init",
     "MPI_Recv", "MPI_Mrecv", "MPI_Sendrecv", "MPI_Sendrecv_replace", "MPI_Request_free"};
-// In the order of Memory, and of Way.
-inline constexpr std::array kMemories{"device", "driver", "managed", "pool",
-                                      "vmm",    "host",   "pinned",  "registered"};
+// In the order of Way.
 inline constexpr std::array kWays{"wait",    "test",    "get_status", "waitall", "testall",
                                   "waitany", "testany", "waitsome",   "testsome"};
 

@@ -112,12 +112,6 @@ void paint(const Stretch& stretch, std::int64_t start, Bytes& piece) {
 
 }  // namespace
 
-const char* name_of(Memory memory) {
-  constexpr std::array kNames{"device", "driver", "managed", "pool",
-                              "vmm",    "host",   "pinned",  "registered"};
-  return kNames[static_cast<int>(memory)];
-}
-
 Buffer::Buffer(std::int64_t bytes, Placement placement)
     : placement_(placement), before_(kGuardBytes + placement.shift), bytes_(bytes) {
   const UsingGpu gpu(placement.gpu);

@@ -7,14 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "memory_kinds.h"
 #include "ranks/scenario.h"
 
 namespace mpitest {
-
-enum class Memory { device, driver, managed, pool, vmm, host, pinned, registered };
-
-constexpr bool on_gpu(Memory memory) { return memory < Memory::host; }
-const char* name_of(Memory memory);
 
 using Bytes = std::vector<unsigned char>;
 
