@@ -59,11 +59,10 @@ Reservation::Reservation(std::size_t size, std::size_t alignment)
 
 Reservation::~Reservation() { immortal<AddressSpace>().give_back(start); }
 
-Mapping::Mapping(Address at, std::size_t size, int descriptor, std::size_t offset)
+Mapping::Mapping(Address at, std::size_t size, int descriptor)
     : start(reinterpret_cast<unsigned char*>(at)), bytes(size) {
   const int flags = MAP_FIXED | (descriptor < 0 ? kUnbacked : MAP_SHARED);
-  const void* mapped =
-      mmap(start, bytes, PROT_READ | PROT_WRITE, flags, descriptor, static_cast<off_t>(offset));
+  const void* mapped = mmap(start, bytes, PROT_READ | PROT_WRITE, flags, descriptor, 0);
   require(mapped != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
 }
 

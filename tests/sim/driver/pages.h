@@ -37,7 +37,7 @@ class Reservation {
 // Readable and writable pages inside a reservation or its alias. No descriptor means anonymous.
 class Mapping {
  public:
-  Mapping(Address at, std::size_t size, int descriptor = -1, std::size_t offset = 0);
+  Mapping(Address at, std::size_t size, int descriptor = -1);
   ~Mapping();
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
