@@ -100,6 +100,12 @@ std::vector<T> random_values(Index count, int seed) {
 // Where a part begins, when `total` things are divided as evenly as can be.
 inline Index start_of(int part, int parts, Index total) { return total * part / parts; }
 
+// The same among the ranks: where one's share begins, and how many things it has.
+inline Index first_of(int owner, Index total) { return start_of(owner, ranks, total); }
+inline Index share_of(int owner, Index total) {
+  return first_of(owner + 1, total) - first_of(owner, total);
+}
+
 // One side of an MPI_Alltoallv, with the peers' blocks in a row.
 struct Blocks {
   template <class CountFor>

@@ -12,16 +12,13 @@ namespace {
 constexpr double kForward = -1;
 constexpr double kBackward = 1;
 
-Index first_plane(int owner, Index n) { return start_of(owner, ranks, n); }
-Index planes_of(int owner, Index n) { return first_plane(owner + 1, n) - first_plane(owner, n); }
-
 // The slab [x][y][z] is sent as [peer][x][the peer's y][z]. This lists its lines of z in that
 // order.
 std::vector<int> packing_map(Index n) {
   std::vector<int> map;
   for (int peer = 0; peer < ranks; ++peer)
-    for (Index x = 0; x < planes_of(rank, n); ++x)
-      for (Index y = first_plane(peer, n); y < first_plane(peer + 1, n); ++y)
+    for (Index x = 0; x < share_of(rank, n); ++x)
+      for (Index y = first_of(peer, n); y < first_of(peer + 1, n); ++y)
         map.push_back(static_cast<int>(x * n + y));
   return map;
 }
@@ -80,8 +77,8 @@ class Fft {
   }
 
   Index n_;
-  Index planes_ = planes_of(rank, n_);
-  Blocks blocks_{[&](int peer) { return planes_ * planes_of(peer, n_) * n_; }};
+  Index planes_ = share_of(rank, n_);
+  Blocks blocks_{[&](int peer) { return planes_ * share_of(peer, n_) * n_; }};
   DeviceArray<int> packing_{packing_map(n_)};
   DeviceArray<int> unpacking_{inverse_of(packing_map(n_))};
   DeviceArray<Complex> data_;
@@ -93,8 +90,8 @@ using Factors = std::array<std::vector<Complex>, 3>;
 
 // This rank's slab across the given axis.
 std::vector<Complex> slab_of(Factors factors, int axis, Index n) {
-  const auto first = factors[axis].begin() + first_plane(rank, n);
-  factors[axis] = std::vector(first, first + planes_of(rank, n));
+  const auto first = factors[axis].begin() + first_of(rank, n);
+  factors[axis] = std::vector(first, first + share_of(rank, n));
   std::vector<Complex> slab;
   for (const Complex f : factors[0])
     for (const Complex g : factors[1])

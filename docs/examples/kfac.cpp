@@ -54,15 +54,12 @@ std::vector<double> gradient_of(int layer, Index n) {
                  n);
 }
 
-Index first_column(int owner, Index n) { return start_of(owner, ranks, n); }
-Index columns_of(int owner, Index n) { return first_column(owner + 1, n) - first_column(owner, n); }
-
 // This rank's columns of every layer's update, one after another.
 std::vector<double> expected_columns(Index n) {
   std::vector<double> columns;
   for (int layer = 0; layer < ranks; ++layer) {
     const std::vector<double> update = update_of(layer, n);
-    for (Index column = first_column(rank, n); column < first_column(rank + 1, n); ++column)
+    for (Index column = first_of(rank, n); column < first_of(rank + 1, n); ++column)
       for (Index row = 0; row < n; ++row) columns.push_back(update[row * n + column]);
   }
   return columns;
@@ -114,7 +111,7 @@ class Kfac {
     for (int layer = 0; layer < ranks; ++layer) {
       const int offset = received_.offsets[layer];
       launch(Gemm{1, square(by_column_.data() + offset), square(block(layer)), 0,
-                  update_.data() + offset, columns_of(rank, n_), n_, n_});
+                  update_.data() + offset, share_of(rank, n_), n_, n_});
     }
   }
 
@@ -184,8 +181,8 @@ class Kfac {
   }
 
   Index n_;
-  Blocks sent_{[&](int peer) { return columns_of(peer, n_) * n_; }};
-  Blocks received_{[&](int /*peer*/) { return columns_of(rank, n_) * n_; }};
+  Blocks sent_{[&](int peer) { return share_of(peer, n_) * n_; }};
+  Blocks received_{[&](int /*peer*/) { return share_of(rank, n_) * n_; }};
   DeviceArray<int> packing_{packing_map(n_)};
   DeviceArray<int> unpacking_{unpacking_map(n_)};
   DeviceArray<double> gradient_;
