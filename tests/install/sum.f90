@@ -4,17 +4,7 @@ program sum
   use mpi_f08
   implicit none
 
-  interface
-    integer(c_int) function cudaSetDevice(device) bind(c, name='cudaSetDevice')
-      import
-      integer(c_int), value :: device
-    end function
-    integer(c_int) function cudaMalloc(memory, bytes) bind(c, name='cudaMalloc')
-      import
-      type(c_ptr) :: memory
-      integer(c_size_t), value :: bytes
-    end function
-  end interface
+  include '../../docs/examples/cuda.inc'
 
   type(c_ptr) :: memory
   integer, pointer :: on_gpu

@@ -18,27 +18,7 @@ program fortran
   include 'mpif.h'
 #endif
 
-  interface
-    integer(c_int) function cuda_get_device_count(count) bind(c, name='cudaGetDeviceCount')
-      import
-      integer(c_int) :: count
-    end function
-    integer(c_int) function cuda_set_device(device) bind(c, name='cudaSetDevice')
-      import
-      integer(c_int), value :: device
-    end function
-    integer(c_int) function cuda_malloc(address, bytes) bind(c, name='cudaMalloc')
-      import
-      type(c_ptr) :: address
-      integer(c_size_t), value :: bytes
-    end function
-    integer(c_int) function cuda_memcpy(to, from, bytes, kind) bind(c, name='cudaMemcpy')
-      import
-      type(c_ptr), value :: to, from
-      integer(c_size_t), value :: bytes
-      integer(c_int), value :: kind
-    end function
-  end interface
+  include '../../../docs/examples/cuda.inc'
 
   integer, parameter :: n = 12
   integer(c_int), parameter :: cuda_memcpy_default = 4
@@ -50,8 +30,8 @@ program fortran
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, ierror)
   call MPI_Comm_size(MPI_COMM_WORLD, ranks, ierror)
   total = ranks * (ranks - 1) / 2
-  call check(cuda_get_device_count(gpus) == 0, 'cudaGetDeviceCount')
-  call check(cuda_set_device(mod(rank, gpus)) == 0, 'cudaSetDevice')
+  call check(cudaGetDeviceCount(gpus) == 0, 'cudaGetDeviceCount')
+  call check(cudaSetDevice(mod(rank, gpus)) == 0, 'cudaSetDevice')
   call allocate_on_gpu(a)
   call allocate_on_gpu(b)
 
@@ -218,14 +198,14 @@ contains
     integer, pointer, contiguous :: array(:)
     type(c_ptr) :: address
 
-    call check(cuda_malloc(address, n * c_sizeof(rank)) == 0, 'cudaMalloc')
+    call check(cudaMalloc(address, n * c_sizeof(rank)) == 0, 'cudaMalloc')
     call c_f_pointer(address, array, [n])
   end subroutine
 
   subroutine copy_values(to, from)
     integer, target :: to(n), from(n)
 
-    call check(cuda_memcpy(c_loc(to), c_loc(from), c_sizeof(to), cuda_memcpy_default) == 0, &
+    call check(cudaMemcpy(c_loc(to), c_loc(from), c_sizeof(to), cuda_memcpy_default) == 0, &
                'cudaMemcpy')
   end subroutine
 
