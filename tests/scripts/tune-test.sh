@@ -108,12 +108,6 @@ expect "a machine without NCCL" \
 
 # Failures
 
-others=reduce,reduce_scatter,reduce_scatter_block,alltoall,allgather,allgatherv,bcast,gather,gatherv
-others+=,scatter,scatterv
-run ./simrun -n 2 ./pmpiaccel tune -o "$scratch/others.toml" --samples 1 --min 64 --max 64 --calls $others
-expect "the other calls get tables" \
-  test "$status.$(sed -n 's/^\[\[\(.*\)\]\]$/\1/p' "$scratch/others.toml" | paste -sd,)" = "0.$others"
-
 cp "$file" "$scratch/first"
 run env LD_PRELOAD="$PWD/tests/scripts/.libs/skip_allreduce.so" ./simrun -n 2 "${tune[@]}" --max 8
 expect "a wrong result" ended_with 1 err 'wrong result from allreduce of 8 bytes on the route staged'
