@@ -7,7 +7,7 @@ set -u
 ulimit -c 0
 export PMPIACCEL_REPORT=stderr
 
-was_right() { ((status == 0)) && [[ $(grep -c 'correct on all ranks' "$scratch/out") == 9 ]]; }
+was_right() { has_lines 0 9 'correct on all ranks'; }
 
 crashed() { ((status != 0)) && cat "$scratch/out" "$scratch/err" | grep -q 'Segmentation fault'; }
 

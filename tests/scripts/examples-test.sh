@@ -7,9 +7,7 @@ set -u
 export PMPIACCEL_REPORT=stderr
 
 # said STATUS VERDICT: the last run ended so, and that is the verdict on each of its $results lines.
-said() {
-  ((status == $1)) && (($(grep -Ec " [0-9.]+ ms per step, error .*, $2$" "$scratch/out") == results))
-}
+said() { has_lines "$1" "$results" " [0-9.]+ ms per step, error .*, $2$"; }
 
 # check SIMRUN-OPTIONS CALL=ROUTE...: runs $example. Its calls on device memory are exactly these.
 check() {

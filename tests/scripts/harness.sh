@@ -36,6 +36,9 @@ says() {
   for pattern; do ended_with 0 out "$pattern" || return; done
 }
 
+# has_lines STATUS COUNT PATTERN: the last run ended so, and the pattern matches that many lines.
+has_lines() { ((status == $1)) && [[ $(grep -Ec -- "$3" "$scratch/out") == "$2" ]]; }
+
 # said_once STATUS PATTERN: the last run ended so, and this is all that it wrote to stderr.
 # Open MPI's launcher adds lines of its own.
 said_once() {

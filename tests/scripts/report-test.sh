@@ -8,11 +8,8 @@ set -u
 
 report() { run ./pmpiaccel report "$@"; }
 
-# shows PATTERN...: the last run succeeded, and each pattern matches a line. A space stands for many.
-shows() {
-  local pattern
-  for pattern; do ended_with 0 out "${pattern// / +}" || return; done
-}
+# Like says, but a space stands for many.
+shows() { says "${@// / +}"; }
 
 # Lets a pattern span the lines of the last output.
 join_lines() { tr '\n' ' ' <"$scratch/out" >"$scratch/joined" && mv "$scratch/joined" "$scratch/out"; }
