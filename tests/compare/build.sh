@@ -8,7 +8,7 @@ install_peer() {
   [[ ! -f $2/installed ]] || return 0
   if [[ $1 == openmpi ]]; then
     # Without a version, UCX and UCC may each be built for another CUDA.
-    major=$("$(find_nvcc)" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+    major=$(cuda_major)
     packages=(openmpi=5.0 ucc cuda-cudart "cuda-version=$major")
   fi
   command -v micromamba >/dev/null || fail "the peers' MPIs need micromamba"

@@ -37,6 +37,8 @@ install_packages() {
 # Looks where configure looks.
 find_nvcc() { PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin command -v "${NVCC:-nvcc}"; }
 
+cuda_major() { "$(find_nvcc)" --version | sed -n 's/.*release \([0-9]*\).*/\1/p'; }
+
 has_nccl_header() {
   local folder folders
   IFS=: read -ra folders <<<"${CPATH:-}:${CPLUS_INCLUDE_PATH:-}"
@@ -65,7 +67,7 @@ install_prerequisites() {
   fi
   install_packages "${packages[@]}"
   if [[ $nccl_home == "$wheel"/* && ! -f $nccl_home/include/nccl.h ]]; then
-    major=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+    major=$(cuda_major)
     step "Fetching NCCL (nvidia-nccl-cu$major) into $wheel" \
       python3 -m pip install --no-deps --only-binary :all: --upgrade --target "$wheel" \
       "nvidia-nccl-cu$major"
