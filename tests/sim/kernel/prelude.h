@@ -28,8 +28,6 @@
 
 inline void __syncthreads() { sim::barrier(true); }
 inline int __syncthreads_and(int vote) { return sim::barrier(vote != 0).no == 0; }
-inline int __syncthreads_or(int vote) { return sim::barrier(vote != 0).yes != 0; }
-inline int __syncthreads_count(int vote) { return static_cast<int>(sim::barrier(vote != 0).yes); }
 inline void __nanosleep(unsigned nanoseconds) { sim::sleep_thread(nanoseconds); }
 inline void* __cvta_global_to_generic(std::size_t address) { return sim::global_pointer(address); }
 // NOLINTEND(bugprone-reserved-identifier)
