@@ -8,7 +8,7 @@ build_packages=(
   libtomlplusplus-dev libcriterion-dev librapidcheck-dev libboost-context-dev
 )
 # shellcheck disable=SC2034 # for bootstrap
-check_packages=(chromium:chromium)
+check_packages=(chromium:chromium python3:python3)
 
 is_present() {
   if [[ $1 == *:* ]] && command -v "${1#*:}" >/dev/null; then return 0; fi
@@ -36,6 +36,8 @@ install_packages() {
 
 # Looks where configure looks.
 find_nvcc() { PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin command -v "${NVCC:-nvcc}"; }
+
+cuda_major() { "$(find_nvcc)" --version | sed -n 's/.*release \([0-9]*\).*/\1/p'; }
 
 has_nccl_header() {
   local folder folders
@@ -65,7 +67,7 @@ install_prerequisites() {
   fi
   install_packages "${packages[@]}"
   if [[ $nccl_home == "$wheel"/* && ! -f $nccl_home/include/nccl.h ]]; then
-    major=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+    major=$(cuda_major)
     step "Fetching NCCL (nvidia-nccl-cu$major) into $wheel" \
       python3 -m pip install --no-deps --only-binary :all: --upgrade --target "$wheel" \
       "nvidia-nccl-cu$major"

@@ -32,11 +32,6 @@ std::string running_argument;
 std::mutex tally_mutex;
 Tally tally;
 
-int number_in(const char* variable, int otherwise) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' ? std::stoi(value) : otherwise;
-}
-
 std::int64_t bytes_of(std::int64_t count, MPI_Datatype type) {
   int size = 0;
   OK(MPI_Type_size(type, &size));
@@ -117,12 +112,21 @@ int class_of(int error) {
   return error_class;
 }
 
+int outcome_of(int code, MPI_Request& request) {
+  return class_of(code == MPI_SUCCESS ? MPI_Wait(&request, MPI_STATUS_IGNORE) : code);
+}
+
 constexpr int kStepTag = 999;
 
 void tell(int rank) { OK(MPI_Send(nullptr, 0, MPI_BYTE, rank, kStepTag, MPI_COMM_WORLD)); }
 
 void hear_from(int rank) {
   OK(MPI_Recv(nullptr, 0, MPI_BYTE, rank, kStepTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+}
+
+void rank_0_tells_all(int first) {
+  if (world_rank() != 0) return;
+  for (int rank = first; rank < world_size(); ++rank) tell(rank);
 }
 
 void nap(std::chrono::microseconds time) { std::this_thread::sleep_for(time); }

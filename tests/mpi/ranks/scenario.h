@@ -62,10 +62,18 @@ void use_own_gpu();
 int rank_in(MPI_Comm comm);
 int size_of(MPI_Comm comm);
 int class_of(int error);
+// The class of the error, from the call that gave `code` or else from the Wait.
+int outcome_of(int code, MPI_Request& request);
+template <class AnyCall>
+int outcome_of(AnyCall& call) {
+  return outcome_of(call.attempt(), call.request);
+}
 
 // An empty message, to put two ranks' steps in order.
 void tell(int rank);
 void hear_from(int rank);
+// Each rank from `first` on. Other ranks than 0 do nothing.
+void rank_0_tells_all(int first = 1);
 void nap(std::chrono::microseconds time);
 
 // Adds a call to the tally. Any thread may.
@@ -106,6 +114,9 @@ class Comm {
 inline Comm world_copy() { return Comm(MPI_Comm_dup, MPI_COMM_WORLD); }
 inline Comm world_part(int color, int key = 0) {
   return Comm(MPI_Comm_split, MPI_COMM_WORLD, color, key);
+}
+inline Comm own_node() {
+  return Comm(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL);
 }
 
 }  // namespace mpitest
