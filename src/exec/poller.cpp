@@ -2,7 +2,6 @@
 
 #include <sys/prctl.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "exec/backoff.h"
@@ -51,49 +50,49 @@ void Poller::poll_all() {
   if (!polling) return;
   if (any_submitted_) {
     const std::scoped_lock lock(submitted_mutex_);
-    for (Submission& next : submitted_) {
-      auto& queue = queues_[next.queue];
-      if (queue.empty()) active_.push_back(next.queue);
-      queue.push_back(std::move(next.work));
+    while (!submitted_.empty()) {
+      Queue& queue = queues_[submitted_.front().queue];
+      if (queue.empty()) active_.push_back(&queue);
+      queue.splice(queue.end(), submitted_, submitted_.begin());
     }
-    submitted_.clear();
     any_submitted_ = false;
   }
   polled_.clear();
   polled_.swap(active_);
-  for (const void* key : polled_) poll_queue(key);
+  for (Queue* queue : polled_) poll_queue(*queue);
 
   while (!in_line_.empty()) {
-    const auto [ticket, key] = *in_line_.begin();
+    const auto [ticket, queue] = *in_line_.begin();
     in_line_.erase(ticket);
-    poll_queue(key);
+    poll_queue(*queue);
     if (in_line_.contains(ticket)) break;
   }
   // The rest are looked at one at a time, so that each notices a timeout.
   const auto next = in_line_.upper_bound(std::exchange(last_looked_at_, 0));
   if (next == in_line_.end()) return;
   last_looked_at_ = next->first;
-  poll_queue(in_line_.extract(next).mapped());
+  poll_queue(*in_line_.extract(next).mapped());
 }
 
 // Then puts it where it belongs.
-void Poller::poll_queue(const void* key) {
-  const auto entry = queues_.find(key);
-  auto& queue = entry->second;
-  for (std::size_t i = 0; i < std::min(queue.size(), kPolledInEachQueue);) {
-    if (queue[i]->poll()) {
-      queue.erase(queue.begin() + static_cast<std::ptrdiff_t>(i));
+void Poller::poll_queue(Queue& queue) {
+  const void* key = queue.front().queue;
+  auto next = queue.begin();
+  for (std::size_t waiting = 0; next != queue.end() && waiting < kPolledInEachQueue;) {
+    if (next->work->poll()) {
+      next = queue.erase(next);
       --unfinished_;
     } else {
-      ++i;
+      ++next;
+      ++waiting;
     }
   }
   if (queue.empty()) {
-    queues_.erase(entry);
-  } else if (const auto ticket = queue.front()->awaited_turn()) {
-    in_line_.emplace(*ticket, key);
+    queues_.erase(key);
+  } else if (const auto ticket = queue.front().work->awaited_turn()) {
+    in_line_.emplace(*ticket, &queue);
   } else {
-    active_.push_back(key);
+    active_.push_back(&queue);
   }
 }
 

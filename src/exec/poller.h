@@ -3,7 +3,7 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -50,9 +50,10 @@ class Poller {
     const void* queue;
     std::shared_ptr<Work> work;
   };
+  using Queue = std::list<Submission>;
 
   void poll_all();
-  void poll_queue(const void* key);
+  void poll_queue(Queue& queue);
   void run_thread();
 
   const char* thread_name_;
@@ -63,15 +64,15 @@ class Poller {
 
   // Held while polling, which can take long. Submitting never waits for it.
   std::mutex polling_mutex_;
-  std::unordered_map<const void*, std::deque<std::shared_ptr<Work>>> queues_;
+  std::unordered_map<const void*, Queue> queues_;
   // Each queue is in one of these. Only the first in line can have the next turn.
-  std::vector<const void*> active_;
-  std::map<std::uint64_t, const void*> in_line_;
-  std::vector<const void*> polled_;  // in this pass
+  std::vector<Queue*> active_;
+  std::map<std::uint64_t, Queue*> in_line_;
+  std::vector<Queue*> polled_;  // in this pass
   std::uint64_t last_looked_at_ = 0;
 
   std::mutex submitted_mutex_;
-  std::vector<Submission> submitted_;
+  Queue submitted_;
   std::atomic<bool> any_submitted_ = false;
   std::uint64_t submissions_ = 0;
   bool parked_ = false;

@@ -178,6 +178,7 @@ bool Operation::poll() noexcept {
   }
   if (operands_.mode != Mode::persistent && executor_ && !executor_->is_small()) executor_.reset();
   release();
+  task_ = {};  // the next call can use its frame while that is in the cache
   watch_.reset();
   entry_.end();
   finished_.store(true, std::memory_order_release);

@@ -44,6 +44,7 @@ std::vector<Requests::Found> Requests::find(std::span<const MPI_Request> handles
 }
 
 bool Requests::settle(Pending& pending) {
+  if (pending.operation->runs_by_itself() && !pending.operation->check()) return false;
   const std::scoped_lock lock(pending.mutex);
   if (pending.completed) return true;
   if (!pending.operation->check()) return false;

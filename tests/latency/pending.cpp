@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <ctime>
 #include <functional>
 #include <numeric>
@@ -91,32 +92,38 @@ void messages(int count, bool freed, void (*complete)(Requests&)) {
   complete(requests);
 }
 
-// The sizes take turns, so that a busy spell of the machine falls on both. Each sample follows a
-// run of its own size, and sums both ranks' time.
-void measure(std::string_view name, const std::function<void(int)>& run) {
-  if (name.find(chosen) == std::string_view::npos) return;
-  std::vector<double> usual(kSamples);
-  std::vector<double> many(kSamples);
-  const auto time_of = [&](int count) {
+// As a program's own work between two rounds would.
+void fill_cache() {
+  static std::vector<char> data(8 << 20);
+  for (std::size_t i = 0; i < data.size(); i += 64) ++data[i];
+}
+
+// Medians of both ranks' time for kUsual and kMany. The sizes take turns, so that a busy spell of
+// the machine falls on both. Each sample follows a run of its own size.
+std::array<double, 2> times_of(const std::function<void(int)>& run, bool works_between) {
+  std::array<std::array<double, kSamples>, 2> samples{};
+  for (int sample = 0; sample < 2 * kSamples; ++sample) {
+    const int count = sample % 2 == 0 ? kUsual : kMany;
     run(count);
+    if (works_between) fill_cache();
     sleep_until_both_are_here();
     const double start = cpu_microseconds();
     run(count);
-    return cpu_microseconds() - start;
-  };
-  for (int sample = 0; sample < kSamples; ++sample) {
-    usual[sample] = time_of(kUsual);
-    many[sample] = time_of(kMany);
+    samples[sample % 2][sample / 2] = cpu_microseconds() - start;
   }
-  const auto median_of = [](std::vector<double>& samples) {
-    MPI_Allreduce(MPI_IN_PLACE, samples.data(), kSamples, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-    std::ranges::sort(samples);
-    return samples[kSamples / 2];
-  };
-  const double few = median_of(usual);
-  const double tenfold = median_of(many);
-  if (rank == 0)
-    fmt::print("{:<44} {:>9.0f} {:>9.0f} {:>6.1f}\n", name, few, tenfold, tenfold / few);
+  MPI_Allreduce(MPI_IN_PLACE, &samples, 2 * kSamples, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  for (auto& of_one_size : samples) std::ranges::sort(of_one_size);
+  return {samples[0][kSamples / 2], samples[1][kSamples / 2]};
+}
+
+void measure(std::string_view name, const std::function<void(int)>& run) {
+  if (name.find(chosen) == std::string_view::npos) return;
+  if (rank == 0) fmt::print("{:<44}", name);
+  for (const bool works_between : {true, false}) {
+    const auto [usual, many] = times_of(run, works_between);
+    if (rank == 0) fmt::print(" {:>7.0f} {:>7.0f} {:>6.1f}", usual, many, many / usual);
+  }
+  if (rank == 0) fmt::print("\n");
 }
 
 }  // namespace
@@ -136,7 +143,9 @@ int main(int argc, char** argv) try {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
   }
   if (rank == 0) {
-    fmt::print("{:<44} {:>9} {:>9} {:>6}\n", "µs of CPU time for", kUsual, kMany, "ratio");
+    fmt::print("{:<44} {:>22} {:>22}\n", "", "after other work", "back to back");
+    fmt::print("{0:<44} {1:>7} {2:>7} {3:>6} {1:>7} {2:>7} {3:>6}\n", "µs of CPU time for", kUsual,
+               kMany, "ratio");
   }
   measure("Iallreduce on one communicator, Waitall",
           [](int count) { reductions(count, 1, wait_for_all); });
