@@ -53,6 +53,7 @@ Node::Layout::Layout(Carver& carver, int ranks)
     : header(carver.take<Header>(1).data()),
       next_tickets(carver.take<Ticket>(ranks)),
       lowest_stamps(carver.take<std::atomic<std::uint64_t>>(ranks)),
+      announcements(carver.take<std::atomic<std::uint64_t>>(ranks * kAnnouncements)),
       buckets(carver.take<Offset>(kBuckets)),
       free_entries(carver.take<Offset>(ranks + 1)),
       desks(carver.take<Desk>(ranks)),
@@ -103,6 +104,13 @@ kernels::Stamp Node::draw(std::span<const int> members, std::span<Ticket> ticket
   const std::scoped_lock lock(*this);
   for (std::size_t i = 0; i < members.size(); ++i) tickets[i] = layout_.next_tickets[members[i]]++;
   return std::exchange(layout_.header->clock, layout_.header->clock + stamps);
+}
+
+std::optional<std::uint32_t> Node::announced() const {
+  const Ticket ticket = serving_.load(std::memory_order_acquire);
+  const std::uint64_t word = announcement(rank_, ticket).load(std::memory_order_acquire);
+  if (word >> 32 != static_cast<std::uint32_t>(ticket + 1)) return std::nullopt;
+  return static_cast<std::uint32_t>(word);
 }
 
 void Node::throw_if_broken() const {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/carver.h"
@@ -49,6 +50,16 @@ class Node {
   }
   void end_turn() { serving_.fetch_add(1, std::memory_order_release); }
 
+  // Tell a rank with many votes open which of them has its next turn. A name is that of a place in
+  // the segment, and so the same on all ranks. A later announcement may overwrite one.
+  std::uint32_t name_of(const void* place) const {
+    return (static_cast<const std::byte*>(place) - layout_.heap.data()) / Carver::kLine;
+  }
+  void announce(int node_rank, Ticket ticket, std::uint32_t name) const {
+    announcement(node_rank, ticket).store((ticket + 1) << 32 | name, std::memory_order_release);
+  }
+  std::optional<std::uint32_t> announced() const;
+
   // For reservations. The clock is for the holder of the lock; each rank publishes its lowest
   // stamp.
   std::uint64_t& job_clock() const { return layout_.header->job_clock; }
@@ -88,6 +99,7 @@ class Node {
   using Offset = std::uint64_t;
 
   static constexpr int kNobody = 0;
+  static constexpr std::size_t kAnnouncements = 2048;  // for each rank
 
   struct Header {
     alignas(Carver::kLine) Notice broken;
@@ -111,6 +123,7 @@ class Node {
     Header* header;
     std::span<Ticket> next_tickets;
     std::span<std::atomic<std::uint64_t>> lowest_stamps;
+    std::span<std::atomic<std::uint64_t>> announcements;
     std::span<Offset> buckets;
     std::span<Offset> free_entries;  // by number of members
     std::span<Desk> desks;
@@ -119,6 +132,9 @@ class Node {
   };
 
   Entry& entry(Offset offset) const { return *reinterpret_cast<Entry*>(&layout_.heap[offset]); }
+  std::atomic<std::uint64_t>& announcement(int node_rank, Ticket ticket) const {
+    return layout_.announcements[node_rank * kAnnouncements + ticket % kAnnouncements];
+  }
   Offset& link_to(std::uint64_t id) const;
   Offset allocate(int members, std::size_t bytes) const;
 

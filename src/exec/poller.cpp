@@ -12,6 +12,9 @@ namespace {
 
 // Later work in a queue can't start before the earlier has launched, so polling it is wasted.
 constexpr std::size_t kPolledInEachQueue = 4;
+// Up to this many queues, looking at all of them costs less than setting some aside.
+constexpr std::size_t kAlwaysPolled = 8;
+constexpr std::chrono::milliseconds kRollCallPeriod{10};
 
 }  // namespace
 
@@ -60,6 +63,7 @@ void Poller::poll_all() {
   polled_.clear();
   polled_.swap(active_);
   for (Queue* queue : polled_) poll_queue(*queue);
+  if (!voting_.empty()) poll_voting();
 
   while (!in_line_.empty()) {
     const auto [ticket, queue] = *in_line_.begin();
@@ -72,6 +76,20 @@ void Poller::poll_all() {
   if (next == in_line_.end()) return;
   last_looked_at_ = next->first;
   poll_queue(*in_line_.extract(next).mapped());
+}
+
+void Poller::poll_voting() {
+  // Each must notice a timeout or a dead peer, and an announcement may have been overwritten.
+  if (const auto now = std::chrono::steady_clock::now(); now >= next_roll_call_) {
+    next_roll_call_ = now + kRollCallPeriod;
+    for (const auto& [name, queue] : std::exchange(voting_, {})) poll_queue(*queue);
+  }
+  for (std::size_t left = voting_.size(); left > 0; --left) {
+    const std::optional<std::uint32_t> name = announced_();
+    const auto entry = name ? voting_.extract(*name) : decltype(voting_)::node_type();
+    if (!entry) return;
+    poll_queue(*entry.mapped());
+  }
 }
 
 // Then puts it where it belongs.
@@ -91,6 +109,9 @@ void Poller::poll_queue(Queue& queue) {
     queues_.erase(key);
   } else if (const auto ticket = queue.front().work->awaited_turn()) {
     in_line_.emplace(*ticket, &queue);
+  } else if (const auto name = queue.front().work->awaited_vote();
+             name && queues_.size() > kAlwaysPolled) {
+    voting_.emplace(*name, &queue);
   } else {
     active_.push_back(&queue);
   }

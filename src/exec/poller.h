@@ -2,7 +2,9 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -21,6 +23,8 @@ class Work {
   virtual bool poll() noexcept = 0;
   // Its ticket, while it waits for nothing but its turn.
   virtual std::optional<std::uint64_t> awaited_turn() const { return std::nullopt; }
+  // The name under which its turn will be announced, while it waits for nothing but peers' votes.
+  virtual std::optional<std::uint32_t> awaited_vote() const { return std::nullopt; }
 };
 
 class Poller {
@@ -30,6 +34,10 @@ class Poller {
   Poller& operator=(const Poller&) = delete;
   ~Poller() { stop_thread(); }
 
+  // Before any work comes: `announced` gives the name of the vote whose turn it is, if it is known.
+  void listen_to(std::function<std::optional<std::uint32_t>()> announced) {
+    announced_ = std::move(announced);
+  }
   // From then on, only `advance` polls.
   void stop_thread();
 
@@ -53,6 +61,7 @@ class Poller {
   using Queue = std::list<Submission>;
 
   void poll_all();
+  void poll_voting();
   void poll_queue(Queue& queue);
   void run_thread();
 
@@ -65,11 +74,15 @@ class Poller {
   // Held while polling, which can take long. Submitting never waits for it.
   std::mutex polling_mutex_;
   std::unordered_map<const void*, Queue> queues_;
-  // Each queue is in one of these. Only the first in line can have the next turn.
+  // Each queue is in one of these three, so that a pass need not look at all that wait. Only the
+  // first in line, or the vote that is announced, can have the next turn.
   std::vector<Queue*> active_;
+  std::unordered_map<std::uint32_t, Queue*> voting_;
   std::map<std::uint64_t, Queue*> in_line_;
   std::vector<Queue*> polled_;  // in this pass
   std::uint64_t last_looked_at_ = 0;
+  std::function<std::optional<std::uint32_t>()> announced_;
+  std::chrono::steady_clock::time_point next_roll_call_;
 
   std::mutex submitted_mutex_;
   Queue submitted_;

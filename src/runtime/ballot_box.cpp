@@ -4,7 +4,7 @@
 
 namespace pmpiaccel::runtime {
 
-void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot) {
+void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot, bool announces) {
   shared_.ballots[rank_] = ballot;
   std::uint64_t seen = shared_.arrivals->load(std::memory_order_relaxed);
   std::uint64_t arrivals = 0;
@@ -21,6 +21,8 @@ void BallotBox::cast(std::uint64_t call, const plan::Ballot& ballot) {
     shared_.results[rank].verdict = verdict;
     shared_.results[rank].call.store(call, std::memory_order_release);
   }
+  for (std::size_t rank = 0; announces && rank < tickets_.size(); ++rank)
+    node_.announce(members_[rank], tickets_[rank], name());
 }
 
 }  // namespace pmpiaccel::runtime

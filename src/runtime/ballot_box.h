@@ -38,7 +38,9 @@ class BallotBox {
     __builtin_prefetch(&shared_.ballots[rank_], 1);
     node_.prefetch_for_draw();
   }
-  void cast(std::uint64_t call, const plan::Ballot& ballot);
+  std::uint32_t name() const { return node_.name_of(shared_.arrivals); }
+  // If this is the last vote, `announces` says whether the ranks' pollers are told.
+  void cast(std::uint64_t call, const plan::Ballot& ballot, bool announces);
 
   bool complete(std::uint64_t call) const {
     return shared_.results[rank_].call.load(std::memory_order_acquire) == call;

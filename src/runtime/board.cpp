@@ -41,6 +41,7 @@ Board::NodeTrack::NodeTrack(Board& board, std::size_t index, int rank,
       box_(board.shared_.boxes[index], board.node_, *board.members_, rank),
       lane_(board.node_, *board.members_, rank, board.shared_.lanes[index]) {
   lanes.node = &lane_;
+  if (abstentions.empty()) announced_as = box_.name();  // a blocking call polls itself
 }
 
 // A peer that abstains from a later call has either abstained from this one, seen another do so, or
@@ -50,7 +51,7 @@ exec::Task Board::NodeTrack::vote(std::uint64_t call, plan::Ballot ballot, const
   const auto abstained = [call](const Abstention& peer) {
     return peer.call.load(std::memory_order_acquire) >= call;
   };
-  box_.cast(call, ballot);
+  box_.cast(call, ballot, announced_as.has_value());
   co_await lane_.node().unless_halted(
       [&] { return box_.complete(call) || std::ranges::any_of(abstentions_, abstained); });
   if (box_.complete(call)) verdict = box_.verdict();

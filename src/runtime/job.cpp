@@ -194,6 +194,7 @@ void join_job(Job& job) {
   if (ranks < size_of(MPI_COMM_WORLD)) join_network(job);
   if (!has_node) return job.teams.do_without_node(plan::kNoSharedMemory);
   share_log(&job.resources->node->said_lines());
+  job.progress->calls.listen_to([&node = *job.resources->node] { return node.announced(); });
   job.teams.start_voting(job);
   job.teams.adopt(MPI_COMM_WORLD);
   job.teams.adopt(MPI_COMM_SELF);

@@ -72,6 +72,7 @@ void RoutedOperation::start(const std::shared_ptr<Operation>& self) {
   situation_ = before_vote_;
   voted_ = owes_mpi_call_ = false;
   awaited_turn_.reset();
+  awaited_vote_.reset();
   passed_on_ = nullptr;
   next_roll_call_.reset();
   set_task(run());
@@ -120,7 +121,9 @@ exec::Task RoutedOperation::run() {
     });
     prepare_to_vote();
     std::optional<Verdict> verdict;
+    awaited_vote_ = track_->announced_as;
     co_await track_->vote(call_number_, ballot(), *this, verdict);
+    awaited_vote_.reset();
     note(verdict);
     if (verdict && verdict->has_turn) {
       awaited_turn_ = verdict->ticket;

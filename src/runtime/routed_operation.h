@@ -20,6 +20,7 @@ class RoutedOperation final : public Operation, private Voter {
   void repeat_on(const Buffers& buffers);
   void start(const std::shared_ptr<Operation>& self) override;
   std::optional<exec::Ticket> awaited_turn() const override { return awaited_turn_; }
+  std::optional<std::uint32_t> awaited_vote() const override { return awaited_vote_; }
   bool runs_by_itself() const override { return track_ != nullptr; }
   bool is_voting_across_nodes() const override { return call_.spread != nullptr && !voted_; }
 
@@ -59,6 +60,7 @@ class RoutedOperation final : public Operation, private Voter {
   std::uint64_t call_number_ = 0;
   bool voted_ = false;
   std::optional<exec::Ticket> awaited_turn_;
+  std::optional<std::uint32_t> awaited_vote_;
   unsigned idle_polls_ = 0;
   std::optional<std::chrono::steady_clock::time_point> next_roll_call_;
   plan::Reason passed_on_ = nullptr;

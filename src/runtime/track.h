@@ -38,7 +38,8 @@ class Track {
                           std::optional<Verdict>& verdict) = 0;
 
   exec::Lanes lanes;
-  std::uint64_t calls = 0;  // that have been started; they count from 1
+  std::optional<std::uint32_t> announced_as;  // if its turns are announced
+  std::uint64_t calls = 0;                    // that have been started; they count from 1
 };
 
 // Puts a call into the node's order. Its verdict lacks only the ticket, one of `tickets`.

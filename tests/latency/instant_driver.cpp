@@ -29,6 +29,10 @@ CUresult current_context(CUcontext* result) {
   return CUDA_SUCCESS;
 }
 
+CUresult primary_state(CUdevice /*device*/, unsigned* /*flags*/, int* active) {
+  return give<int, 1>(active);
+}
+
 CUresult context_id(CUcontext /*context*/, unsigned long long* id) {
   return give<unsigned long long, 1>(id);
 }
@@ -95,6 +99,8 @@ CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cu
   using namespace instant;
   static const std::map<std::string_view, void*> kFunctions = {
       {"cuCtxGetCurrent", erased(current_context)},
+      {"cuDevicePrimaryCtxRetain", erased(current_context)},
+      {"cuDevicePrimaryCtxGetState", erased(primary_state)},
       {"cuCtxGetId", erased(context_id)},
       {"cuDeviceGetUuid", erased(uuid)},
       {"cuDeviceGetPCIBusId", erased(bus_id)},

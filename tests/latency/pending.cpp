@@ -59,6 +59,10 @@ void wait_from_the_last(Requests& requests) {
     MPI_Wait(&requests[left - 1], MPI_STATUS_IGNORE);
 }
 
+void start_sum(int index, MPI_Comm comm, MPI_Request& request) {
+  MPI_Iallreduce(MPI_IN_PLACE, place(index), 1, MPI_DOUBLE, MPI_SUM, comm, &request);
+}
+
 // Rank 1 starts only once all of rank 0's are pending, and on many communicators in another order.
 void reductions(int count, int communicators, void (*complete)(Requests&)) {
   Requests requests(count);
@@ -67,15 +71,24 @@ void reductions(int count, int communicators, void (*complete)(Requests&)) {
   std::mt19937 random(count);
   for (auto round = order.begin(); round != order.end(); round += communicators)
     std::shuffle(round, round + communicators, random);
-  const auto start = [&](int i) {
-    MPI_Iallreduce(MPI_IN_PLACE, place(i), 1, MPI_DOUBLE, MPI_SUM, copies[i % communicators],
-                   &requests[i]);
-  };
+  const auto start = [&](int i) { start_sum(i, copies[i % communicators], requests[i]); };
   for (int i = 0; rank == 0 && i < count; ++i) start(i);
   sleep_until_both_are_here();
   for (int i = 0; rank == 1 && i < count; ++i) start(order[i]);
   sleep_until_both_are_here();
   complete(requests);
+}
+
+// Rank 1 completes each before it starts the next, so all of rank 0's others keep waiting.
+void reductions_one_by_one(int count) {
+  Requests requests(count);
+  for (int i = 0; rank == 0 && i < count; ++i) start_sum(i, copies[i], requests[i]);
+  sleep_until_both_are_here();
+    for (int i = count - 1; i >= 0; --i) {
+    if (rank == 1) start_sum(i, copies[i], requests[i]);
+    MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);  // a real kernel would wait for its peer's
+  }
 }
 
 // Each rank sends to itself, so that neither spins while the other has no core.
@@ -118,7 +131,7 @@ std::array<double, 2> times_of(const std::function<void(int)>& run, bool works_b
 
 void measure(std::string_view name, const std::function<void(int)>& run) {
   if (name.find(chosen) == std::string_view::npos) return;
-  if (rank == 0) fmt::print("{:<44}", name);
+  if (rank == 0) fmt::print("{:<46}", name);
   for (const bool works_between : {true, false}) {
     const auto [usual, many] = times_of(run, works_between);
     if (rank == 0) fmt::print(" {:>7.0f} {:>7.0f} {:>6.1f}", usual, many, many / usual);
@@ -139,12 +152,12 @@ int main(int argc, char** argv) try {
     MPI_Comm_dup(MPI_COMM_WORLD, &copy);
     // The first call that doesn't block sets up, for which the ranks must meet.
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Iallreduce(MPI_IN_PLACE, place(0), 1, MPI_DOUBLE, MPI_SUM, copy, &request);
+    start_sum(0, copy, request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
   }
   if (rank == 0) {
-    fmt::print("{:<44} {:>22} {:>22}\n", "", "after other work", "back to back");
-    fmt::print("{0:<44} {1:>7} {2:>7} {3:>6} {1:>7} {2:>7} {3:>6}\n", "µs of CPU time for", kUsual,
+    fmt::print("{:<46} {:>22} {:>22}\n", "", "after other work", "back to back");
+    fmt::print("{0:<46} {1:>7} {2:>7} {3:>6} {1:>7} {2:>7} {3:>6}\n", "µs of CPU time for", kUsual,
                kMany, "ratio");
   }
   measure("Iallreduce on one communicator, Waitall",
@@ -155,6 +168,7 @@ int main(int argc, char** argv) try {
           [](int count) { reductions(count, kUsual, wait_for_all); });
   measure("Iallreduce on as many communicators, Waitall",
           [](int count) { reductions(count, count, wait_for_all); });
+  measure("the same, with a peer that takes one at a time", reductions_one_by_one);
   measure("Irecv and Isend, Waitall", [](int count) { messages(count, false, wait_for_all); });
   measure("Irecv and Isend, Wait on each",
           [](int count) { messages(count, false, wait_from_the_last); });

@@ -16,7 +16,7 @@ profile() {
   local settings=(env "LD_PRELOAD=$PWD/libpmpiaccel.so" "LD_LIBRARY_PATH=$PWD/tests/latency"
     "PMPIACCEL_ROUTE=$1" PMPIACCEL_STRICT=1 "MPIR_CVAR_NUM_CLIQUES=$5" MPIR_CVAR_CLIQUES_BY_BLOCK=1
     "PMPIACCEL_THREAD_MULTIPLE=$(($5 > 1))" HWLOC_COMPONENTS=-x86)
-  ./start-ranks -n 1 "${settings[@]}" valgrind -q --tool=callgrind --fair-sched=yes \
+  ./start-ranks -n 1 "${settings[@]}" valgrind --log-file=profiles/log --tool=callgrind --fair-sched=yes \
     --toggle-collect=profiled --dump-after=profiled "--callgrind-out-file=profiles/$name" \
     "${program[@]}" : -n $(($3 - 1)) "${settings[@]}" "${program[@]}" </dev/null
   printf '%-13s %-15s %5s %5s %5s' "$@"
