@@ -122,17 +122,22 @@ Range allocation_range(std::uintptr_t address) {
   return {base, base + bytes};
 }
 
-bool driver_says_host(std::uintptr_t address) {
+Range host_memory_round(std::uintptr_t address) {
+  constexpr Range kEverything{0, UINTPTR_MAX};
+  constexpr std::uintptr_t kSmallestPage = 4096;
   if (detail::stack.end == 0) detail::stack = find_stack();
   CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                       CU_POINTER_ATTRIBUTE_IS_MANAGED};
   unsigned type = 0;
   unsigned managed = 0;
   void* values[] = {&type, &managed};
-  if (!driver.loaded) return true;
+  if (!driver.loaded) return kEverything;
   const CUresult result =
       driver.pointer_attributes.unchecked(std::size(attributes), attributes, values, address);
-  return has_answered(result) && (type == 0 || type == CU_MEMORYTYPE_HOST) && managed == 0;
+  if (result == CUDA_ERROR_NOT_INITIALIZED) return kEverything;
+  if (!has_answered(result) || (type != 0 && type != CU_MEMORYTYPE_HOST) || managed != 0) return {};
+  const std::uintptr_t page = address / kSmallestPage * kSmallestPage;
+  return {page, page + kSmallestPage};
 }
 
 const char* name_of(Kind kind) {

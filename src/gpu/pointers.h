@@ -58,8 +58,9 @@ inline bool surely_host(std::uintptr_t address) {
          static_data.holds(address);
 }
 
-// A cheaper question to the driver than `locate`'s.
-bool driver_says_host(std::uintptr_t address);
+// A cheaper question to the driver than `locate`'s. Empty unless the address is host memory; then
+// its page, or everything if CUDA is not in use.
+Range host_memory_round(std::uintptr_t address);
 
 // Pinned memory that is `surely_host` counts as plain host memory.
 inline Location locate(std::uintptr_t address) {

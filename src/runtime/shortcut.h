@@ -126,6 +126,7 @@ class Shortcut {
   MPI_Count bytes_on_host(const Side& side, MPI_Aint first, MPI_Count count) {
     if (count <= 0) return 0;
     const auto buffer = reinterpret_cast<std::uintptr_t>(side.buffer);
+    if (side.type == MPI_BYTE) return is_host(buffer, first) ? count : 0;  // as packed data are
     if (const PredefinedType* type = find(side.type)) {
       return is_host(buffer, first * type->layout.extent()) ? count * type->layout.size() : 0;
     }
@@ -139,15 +140,18 @@ class Shortcut {
 
   // The driver is asked only if the last call was on host memory, so that calls on device memory
   // don't pay for two queries.
-  bool is_host(std::uintptr_t buffer, MPI_Aint offset) const {
-    return gpu::surely_host(buffer + offset) ||
-           (may_ask_driver_ && buffer != 0 &&
-            buffer != reinterpret_cast<std::uintptr_t>(MPI_IN_PLACE) &&
-            gpu::driver_says_host(buffer + offset));
+  bool is_host(std::uintptr_t buffer, MPI_Aint offset) {
+    const std::uintptr_t address = buffer + offset;
+    if (gpu::surely_host(address)) return true;
+    if (!may_ask_driver_ || buffer == 0 || buffer == reinterpret_cast<std::uintptr_t>(MPI_IN_PLACE))
+      return false;
+    if (!known_host_.holds(address)) known_host_ = gpu::host_memory_round(address);
+    return known_host_.holds(address);
   }
 
   Job& job_;
   bool may_ask_driver_ = false;
+  gpu::Range known_host_;  // from an answer about this call's other buffer
   MPI_Datatype last_type_ = MPI_DATATYPE_NULL;
   const PredefinedType* last_found_ = nullptr;
 };

@@ -33,4 +33,7 @@ compare() {
 printf '%-8s %-10s %8s %9s %7s\n' binding call 'bare ns' 'added ns' ratio
 compare mpi tests/latency/host-calls-mpi
 compare mpi_f08 tests/latency/host-calls-f08
-if [[ -n $python ]]; then compare mpi4py "$python" "$here/host_calls.py"; fi
+[[ -n $python ]] || exit 0
+# Python keeps small buffers in mappings of its own, where only the driver can tell what they are.
+compare mpi4py env PYTHONMALLOC=malloc "$python" "$here/host_calls.py"
+compare +queries "$python" "$here/host_calls.py"
