@@ -63,7 +63,7 @@ void Tally::add(const Tally& other) {
   used_device |= other.used_device;
 }
 
-Tally add_up(std::span<const Ballot> ballots) {
+[[gnu::flatten]] Tally add_up(std::span<const Ballot> ballots) {
   Tally tally{.tried = ballots[0].tried};
   for (auto ballot = ballots.begin(); ballot != ballots.end(); ++ballot) {
     tally.add({.balance = ballot->balance,

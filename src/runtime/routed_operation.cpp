@@ -47,6 +47,7 @@ RoutedOperation::RoutedOperation(Job& job, Team* team, CallArguments&& arguments
     if (!call_.send.layout) return;
   }
   before_vote_ = situation_of(call_);
+  if (track_) described_ = ballot_for(call_);
   before_vote_.no_vote = routing.admission.no_vote;
   if (operands_.mode == Mode::persistent && !track_) {
     // The MPI's persistent request must be made now, in order with the other ranks'.
@@ -201,7 +202,8 @@ bool RoutedOperation::is_misaligned() const {
 
 plan::Ballot RoutedOperation::ballot() {
   if (error_) return {.failed = true};
-  plan::Ballot ballot = ballot_for(call_);
+  plan::Ballot ballot = described_;
+  ballot.two_gpus = call_.two_gpus;
   ballot.misaligned = is_misaligned();
   ballot.gpu = operands_.context ? operands_.context->name().uuid_hash : 0;
   ballot.finished_calls = resources_.node->finished_calls();

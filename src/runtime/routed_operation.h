@@ -45,6 +45,7 @@ class RoutedOperation final : public Operation, private Voter {
 
   std::shared_ptr<Track> track_;
   plan::Situation before_vote_;
+  plan::Ballot described_;  // what is the same in each start
   std::exception_ptr description_error_;
   // A call that is started again keeps its plan for as long as these stay the same.
   struct Grounds {
