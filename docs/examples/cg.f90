@@ -10,7 +10,7 @@ program cg
   real(real64), parameter :: converged = 1d-200
   real(real64), pointer, contiguous, dimension(:, :) :: x, r, p, q, own_sum, whole_sum
   real(real64) :: seconds
-  integer :: rank, ranks, n, steps, steps_taken, first, rows, row_type, ierror
+  integer :: rank, ranks, n, steps, steps_taken, untimed, first, rows, row_type, ierror
   logical :: right
 
   call MPI_Init(ierror)
@@ -37,10 +37,9 @@ program cg
   own_sum => on_device(reshape([0d0], [1, 1]))
   whole_sum => on_device(reshape([0d0], [1, 1]))
 
-  call MPI_Barrier(MPI_COMM_WORLD, ierror)
-  seconds = MPI_Wtime()
+  call start_clock(0)
   call solve()
-  seconds = (MPI_Wtime() - seconds)/max(steps_taken, 1)
+  seconds = (MPI_Wtime() - seconds)/max(steps_taken - untimed, 1)
   right = report(error_of(on_host(x), solved_alone()))
 
   call MPI_Type_free(row_type, ierror)
@@ -49,12 +48,21 @@ program cg
 
 contains
 
+  subroutine start_clock(steps_before)
+    integer, intent(in) :: steps_before
+    untimed = steps_before
+    call wait_for_gpu()
+    call MPI_Barrier(MPI_COMM_WORLD, ierror)
+    seconds = MPI_Wtime()
+  end subroutine
+
   ! The ghost cells of r and q stay zero, so those of p add nothing to a dot product.
   subroutine solve()
     real(real64) :: rr, last_rr, alpha
     rr = global_dot(r, r)
     do steps_taken = 0, steps - 1
       if (rr < converged) exit
+      if (steps_taken == 2) call start_clock(2) ! the first two set things up
       call exchange_halo()
       call laplace(q, p)
       alpha = rr/global_dot(p, q)

@@ -122,15 +122,17 @@ struct Blocks {
   int total = 0;
 };
 
-// The mean, including whatever the first step sets up.
+// The mean. The first two steps set things up, so they count only if there are no more.
 template <class Step>
 double seconds_per_step(int steps, Step step) {
+  const int untimed = steps > 2 ? 2 : 0;
+  for (int done = 0; done < untimed; ++done) step();
   wait_for_gpu();
   MPI_Barrier(MPI_COMM_WORLD);
   const double start = MPI_Wtime();
-  for (int done = 0; done < steps; ++done) step();
+  for (int done = untimed; done < steps; ++done) step();
   wait_for_gpu();
-  return (MPI_Wtime() - start) / steps;
+  return (MPI_Wtime() - start) / (steps - untimed);
 }
 
 // The largest difference, against the largest expected value.
