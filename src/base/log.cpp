@@ -61,8 +61,10 @@ void write_log(LogLevel level, std::string text) {
   if (level == LogLevel::debug) return print(level, text);
   if (held_lines != nullptr && level != LogLevel::error)
     return held_lines->push_back({level, std::move(text)});
-  if (level == LogLevel::error && defers_to_first_rank.exchange(false))
-    launcher::let_first_rank_speak();
+  if (level == LogLevel::error && defers_to_first_rank) {
+    static std::once_flag waited;  // other threads wait too, or they could end the job first
+    std::call_once(waited, launcher::let_first_rank_speak);
+  }
   const std::scoped_lock lock(sharing_mutex);
   if (node_lines == nullptr) return print(level, text);
   node_lines->say_once(text, own_counts, [&] { print(level, text); });

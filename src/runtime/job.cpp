@@ -267,6 +267,8 @@ void start_with_world() {
     job.datatypes.predefined().correct_mistakes();
     join_job(job);
   }
+  // Only a late rank's own node can name it, and the wait would count towards the peers' limit.
+  if (settings.timeout) return;
   if (!job.resources->node || size_of(job.node_comm) < size_of(MPI_COMM_WORLD)) note_split_log();
 }
 
