@@ -3,6 +3,14 @@
 #include "exec/own_requests.h"
 
 namespace pmpiaccel::exec {
+namespace {
+
+bool has_ended(MPI_Request& request) {
+  int complete = 0;
+  return test_own(&request, &complete) != MPI_SUCCESS || complete != 0;
+}
+
+}  // namespace
 
 template <class Function>
 void Executor::start_message(Function function, int peer, plan::Region region, bool incoming) {
@@ -26,6 +34,8 @@ Task Executor::take(const plan::AwaitMessages& step) {
   for (std::size_t i = 0; i < step.count; ++i) {
     co_await until([&] { return is_complete(messages_[i].request); }, [this] { keep_watch(); });
   }
+  // What came from a peer that has given up may have been overwritten by its program.
+  turn_->throw_if_told();
   messages_.erase(messages_.begin(), messages_.begin() + static_cast<std::ptrdiff_t>(step.count));
 }
 
@@ -39,9 +49,15 @@ Task Executor::abandon_messages() {
       continue;
     }
     PMPI_Cancel(&message.request);
+    co_await until([&] { return has_ended(message.request); });
+  }
+  // Once the call returns, the program may change or free a host buffer that these read. By then
+  // each peer must have read it, or be able to hear of the failure.
+  if (call_.memory() == plan::Memory::host) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
     co_await until([&] {
-      int complete = 0;
-      return test_own(&message.request, &complete) != MPI_SUCCESS || complete != 0;
+      std::erase_if(sends, has_ended);
+      return sends.empty() || std::chrono::steady_clock::now() > deadline;
     });
   }
   if (!messages_.empty()) turn_->lanes().network->network().abandon(sends, std::move(staging_));

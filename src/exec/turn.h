@@ -58,6 +58,10 @@ class Turn {
   void throw_if_failed() const {
     node_.throw_if_halted();
     if (!cut_off_) node_.throw_if_broken();
+    throw_if_told();
+  }
+  // Only for a failure in this very call, across nodes.
+  void throw_if_told() const {
     if (lanes_.network != nullptr) lanes_.network->throw_if_failed(serial_);
   }
 

@@ -120,6 +120,20 @@ Test(reservations, all_nodes_release_all_calls_in_one_order) {
   }
 }
 
+Test(announcements, name_only_the_vote_whose_turn_it_is) {
+  Host host;
+  Node& listener = host.views[1];
+  for (Ticket ticket = 0; ticket < 5000; ticket += 2) {
+    cr_assert(!listener.announced());
+    host.views[0].announce(1, ticket + 1, ticket % 7);
+    cr_assert(!listener.announced());
+    listener.end_turn();
+    cr_assert(listener.announced() == ticket % 7);
+    listener.end_turn();
+  }
+  cr_assert(!host.views[2].announced());
+}
+
 Test(reservations, one_that_is_given_up_holds_up_nothing) {
   Host host;
   std::optional<Reservation> first(std::in_place, host.views[0], host.open[0], 7);
