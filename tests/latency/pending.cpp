@@ -84,7 +84,7 @@ void reductions_one_by_one(int count) {
   Requests requests(count);
   for (int i = 0; rank == 0 && i < count; ++i) start_sum(i, copies[i], requests[i]);
   sleep_until_both_are_here();
-    for (int i = count - 1; i >= 0; --i) {
+  for (int i = count - 1; i >= 0; --i) {
     if (rank == 1) start_sum(i, copies[i], requests[i]);
     MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD);  // a real kernel would wait for its peer's
